@@ -1,0 +1,1 @@
+"""Reading, windows, filterbanks and augmentation."""

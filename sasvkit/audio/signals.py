@@ -1,0 +1,32 @@
+"""A data directory's utterances as model input: cached filterbanks where they are current, else audio."""
+
+import numpy as np
+
+from sasvkit.audio.feature_cache import CachedFeatures
+from sasvkit.audio.read import read_audio, report_narrowband
+from sasvkit.kaldi.datadir import DataDir
+
+
+class Signals:
+    def __init__(self, data: DataDir, rows: np.ndarray, waveform: bool) -> None:
+        data.check_pipes(rows)
+        self.data = data
+        self._cached = None if waveform else CachedFeatures.find(data, rows)
+        self._narrowband: set[int] = set()
+
+    def __call__(self, row: int) -> np.ndarray:
+        utterance = self.data[row]
+        if self._cached and (frames := self._cached.read(row, utterance.id)) is not None:
+            return frames
+        audio = read_audio(utterance, self.data.allow_pipes)
+        if audio.is_narrowband:
+            self._narrowband.add(row)
+        return audio.samples
+
+    def take_narrowband(self) -> list[str]:
+        """The ids of the narrowband utterances read since the last call."""
+        rows, self._narrowband = self._narrowband, set()
+        return [self.data[row].id for row in sorted(rows)]
+
+    def report(self) -> None:
+        report_narrowband(self.take_narrowband())

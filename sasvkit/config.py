@@ -1,0 +1,151 @@
+"""Every setting, with the USE paper's value as its default. docs/config.md is the reference."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+Task = Literal["asv", "cm", "sasv"]
+Share = Annotated[float, Field(ge=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+NonNegativeFloat = Annotated[float, Field(ge=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class PromptConfig(Section):
+    regular: NonNegativeInt = 15
+    wavelet: NonNegativeInt = 8
+    dropout: Dropout = 0.1
+    init: PositiveFloat = 0.0541
+
+    @model_validator(mode="after")
+    def _pairs(self) -> Self:
+        if self.wavelet % 2:
+            raise ValueError("the Haar step needs an even number of wavelet prompts")
+        return self
+
+    @property
+    def count(self) -> int:
+        return self.regular + self.wavelet
+
+
+class ModelConfig(Section):
+    backbone: str | None = "facebook/w2v-bert-2.0"
+    revision: str | None = None
+    layers: PositiveInt | None = None
+    shared_layers: NonNegativeInt = 0
+    prompts: PromptConfig = PromptConfig()
+    layer_fusion: Literal["weighted-sum", "attention", "last"] = "weighted-sum"
+    attention_heads: PositiveInt = 4
+    dsu: Share = 0.0
+    head: Literal["mhfa", "ecapa", "ska-tdnn", "aasist", "embedding-fusion"] = "mhfa"
+    compression: PositiveInt = 128
+    pooling_heads: PositiveInt = 8
+    refiner: bool = True
+    refiner_width: PositiveInt = 128
+    embedding: PositiveInt = 256
+    dropout: Dropout = 0.1
+    channels: Annotated[int, Field(gt=0, multiple_of=8)] = 1024
+    inputs: tuple[str, str] = ("asv", "cm")
+
+    @property
+    def reads_embeddings(self) -> bool:
+        """Whether the branch scores other branches' embeddings instead of audio."""
+        return self.head == "embedding-fusion"
+
+
+class AudioConfig(Section):
+    window: Annotated[int, Field(ge=4000, le=480_000)] = 64_600
+    scoring: Literal["whole", "first"] = "whole"
+
+
+class WarmupConfig(Section):
+    epochs: NonNegativeInt = 0
+    lr: PositiveFloat = 1e-3
+    batch_size: Annotated[int, Field(ge=2)] = 32
+    ramp: Dropout = 0.2
+    crop: Annotated[float, Field(gt=0, le=1)] = 0.67
+    cache_gb: PositiveFloat = 20.0
+
+
+class TrainingConfig(Section):
+    epochs: NonNegativeInt = 10
+    epoch_size: PositiveInt | None = None
+    batch_size: Annotated[int, Field(ge=2)] = 16
+    lr: PositiveFloat = 1e-4
+    prompt_lr: PositiveFloat | None = None
+    ramp: Dropout = 0.0
+    final_lr: Share = 0.01
+    weight_decay: NonNegativeFloat = 1e-4
+    clip_norm: PositiveFloat = 1.0
+    margin: Share = 0.3
+    scale: PositiveFloat = 30.0
+    class_weights: tuple[PositiveFloat, PositiveFloat] | Literal["auto"] = "auto"
+    augment: dict[str, Share] = {}
+    warmup: WarmupConfig = WarmupConfig()
+    max_skipped: Share = 0.01
+    dev_limit: Annotated[int, Field(ge=4)] = 20_000
+    seed: NonNegativeInt = 0
+
+
+class RuntimeConfig(Section):
+    """How a run uses the machine. These may change between a run and its resumption."""
+
+    device: str = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    compile: bool | Literal["auto"] = "auto"
+    gradient_checkpointing: bool = False
+    workers: NonNegativeInt | None = None
+    checkpoint_seconds: NonNegativeFloat = 120.0
+    cache_dir: str | None = None
+
+
+class SystemConfig(Section):
+    """What a recipe's run.sh does with the branches."""
+
+    branches: list[str] = ["asv", "cm"]
+    fusion: str = "product"
+    as_norm: NonNegativeInt = 0
+
+
+class Config(Section):
+    task: Task
+    model: ModelConfig = ModelConfig()
+    audio: AudioConfig = AudioConfig()
+    training: TrainingConfig = TrainingConfig()
+    runtime: RuntimeConfig = RuntimeConfig()
+    system: SystemConfig = SystemConfig()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        model, training = self.model, self.training
+        if not training.epochs and not training.warmup.epochs:
+            raise ValueError("nothing would be trained: set training.epochs or training.warmup.epochs")
+        if sum(training.augment.values()) > 1 + 1e-9:
+            raise ValueError("the probabilities in training.augment add up to more than 1")
+        if model.reads_embeddings:
+            if self.task != "sasv":
+                raise ValueError("model.head embedding-fusion needs a branch of task sasv")
+            model.backbone = None
+        if model.backbone is None:
+            if training.warmup.epochs:
+                raise ValueError("warm-up caches a backbone's layers: set training.warmup.epochs to 0")
+            model.layer_fusion, model.layers, model.shared_layers = "last", None, 0
+        elif model.head == "ska-tdnn":
+            raise ValueError("model.head ska-tdnn reads filterbanks: set model.backbone to null")
+        if model.backbone is None or not training.epochs:  # prompts that are never trained are only noise
+            model.prompts = model.prompts.model_copy(update={"regular": 0, "wavelet": 0})
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide what training produces."""
+        return self.model_dump(mode="json", exclude={"runtime", "system"})
+
+
+TASK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "asv": {},
+    "cm": {"model": {"layer_fusion": "attention", "dsu": 0.3}},
+    "sasv": {},
+}

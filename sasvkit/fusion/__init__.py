@@ -1,0 +1,1 @@
+"""Rules that join ASV and CM scores, and their thresholds."""

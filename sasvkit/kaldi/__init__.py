@@ -1,0 +1,1 @@
+"""Lists, data directories, trials, scores and arks."""

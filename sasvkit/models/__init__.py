@@ -1,0 +1,1 @@
+"""Encoders, prompts, heads, losses and the branch that joins them."""

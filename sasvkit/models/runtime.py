@@ -1,0 +1,57 @@
+"""Where and in which precision the model runs."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+
+from sasvkit.errors import SasvkitError
+
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, number = name.partition(":")
+    if kind not in ("cpu", "cuda") or (number and not number.isdecimal()):
+        raise SasvkitError(f"unknown device '{name}'; use auto, cpu, cuda or cuda:N.")
+    if kind == "cpu":
+        return torch.device("cpu")
+    index = int(number or os.environ.get("LOCAL_RANK", 0))
+    if index >= torch.cuda.device_count():
+        raise SasvkitError(
+            f"GPU {index} was asked for, but torch sees {torch.cuda.device_count()} GPUs; check the driver and "
+            "CUDA_VISIBLE_DEVICES, or run on the CPU (--device cpu, or --ngpu 0 in run.sh)."
+        )
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str = "fp32"
+    compiled: bool = False
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto", compile: bool | str = False) -> "Runtime":
+        """`auto` means a GPU if there is one, with bf16 and compilation there, and exact eager fp32 on a CPU."""
+        if precision not in PRECISIONS:
+            raise SasvkitError(f"unknown precision '{precision}'; use {', '.join(PRECISIONS)}.")
+        if precision == "int8" and device not in ("auto", "cpu"):
+            raise SasvkitError("int8 runs on the CPU only; leave out --device.")
+        chosen = _device("cpu" if precision == "int8" else device)
+        modern_gpu = chosen.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        if precision == "auto":
+            precision = "bf16" if modern_gpu else "fp32"
+        if chosen.type == "cuda" and precision == "fp32":
+            torch.backends.cudnn.allow_tf32 = False  # cuDNN rounds fp32 convolutions to ten bits otherwise
+        return cls(chosen, precision, modern_gpu if compile == "auto" else bool(compile))
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")

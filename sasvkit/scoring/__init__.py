@@ -1,0 +1,1 @@
+"""From audio to embeddings, trial scores and decisions."""
