@@ -59,6 +59,11 @@ class StoredBranch:
         return dict(self.record.get("inputs", []))
 
     @property
+    def marks(self) -> list[str]:
+        """The fingerprints of the backbone's layers that it was trained on."""
+        return (self.record.get("backbone") or {}).get("marks", [])
+
+    @property
     def hears_audio(self) -> bool:
         return not self.imported and not self.inputs
 
@@ -94,7 +99,7 @@ class Experiment:
     def branch(self, name: str) -> StoredBranch:
         branch = self.slot(name)
         if not branch.finished:
-            state = "is not finished; resume it with" if branch.config_path.is_file() else "does not exist; run"
+            state = "is not finished; repeat its" if branch.config_path.is_file() else "does not exist; run"
             raise SasvkitError(f"the branch {branch.folder} {state} `sasvkit train-branch --branch {name}` (stage 3).")
         return branch
 

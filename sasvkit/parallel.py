@@ -17,6 +17,20 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _cores_a_rank() -> int:
+    return max(cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+
+
+def reading_threads() -> int:
+    """Threads that decode audio ahead of the model."""
+    return min(_cores_a_rank(), 8)
+
+
+def loader_workers(on_gpu: bool) -> int:
+    """Processes that make training batches. Beside a model on the CPU, reading takes no time worth sharing."""
+    return min(_cores_a_rank() - 1, 8) if on_gpu else 0
+
+
 def prefetch(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """`map` in order on threads, only a few items ahead of the consumer so that memory stays bounded."""
     with ThreadPoolExecutor(threads) as pool:

@@ -7,12 +7,13 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
 
-from sasvkit.console import log
+from sasvkit.console import log, printable
 from sasvkit.errors import AudioError, first_few, shorten
 from sasvkit.kaldi.datadir import Utterance
 from sasvkit.limits import MAX_AUDIO_SECONDS
@@ -185,3 +186,19 @@ def from_array(samples: np.ndarray, rate: int, name: str) -> Audio:
 def report_narrowband(names: list[str]) -> None:
     if names:
         log(f"{len(names)} recordings are sampled below 16 kHz ({first_few(names)}); expect more errors on them.")
+
+
+def audio_files(root: Path) -> list[str]:
+    """The recordings under `root`, as sorted relative paths. Hidden files, such as macOS's `._x.wav`, are not."""
+    found, seen = [], set()
+    for folder, children, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        visible = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
+        children[:] = [] if real in seen else visible
+        if real not in seen:  # links may form a loop
+            seen.add(real)
+            prefix = "" if folder == str(root) else f"{os.path.relpath(folder, root)}/"
+            found += [prefix + name for name in names if name.lower().endswith(AUDIO_SUFFIXES) and name[0] != "."]
+    if odd := [name for name in found if printable(name) != name or "\n" in name]:
+        raise AudioError(f"{root / odd[0]} has a name that is not plain UTF-8 text; rename it.")
+    return sorted(found)

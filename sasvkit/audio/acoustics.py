@@ -1,0 +1,63 @@
+"""Additive noise, reverberation and RawBoost. Each keeps the length and the alignment of its input."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy import signal
+
+from sasvkit.audio.read import SAMPLE_RATE
+
+NOISE_SNR_DB = (5, 25)
+RT60_SECONDS = (0.1, 0.7)
+DIRECT_TO_REVERBERANT_DB = (0, 15)
+
+
+def _rms(samples: np.ndarray) -> float:
+    return max(float(np.sqrt(np.mean(np.square(samples, dtype=np.float64)))), 1e-12)
+
+
+def _mix(samples: np.ndarray, noise: np.ndarray, snr_db: float) -> np.ndarray:
+    return samples + noise * (_rms(samples) / _rms(noise) * 10 ** (-snr_db / 20))
+
+
+def add_noise(samples: np.ndarray, rng: Generator, recording: np.ndarray | None = None) -> np.ndarray:
+    """A stretch of `recording`, or else noise of a random colour between white and brown."""
+    if recording is None:
+        hertz = np.fft.rfftfreq(len(samples), 1 / SAMPLE_RATE).clip(min=50)
+        noise = np.fft.irfft(np.fft.rfft(rng.standard_normal(len(samples))) / hertz ** rng.random(), len(samples))
+    else:
+        noise = recording.take(rng.integers(len(recording)) + np.arange(len(samples)), mode="wrap")
+    return _mix(samples, noise, rng.uniform(*NOISE_SNR_DB))
+
+
+def reverberate(samples: np.ndarray, rng: Generator, recording: np.ndarray | None = None) -> np.ndarray:
+    """With the impulse response `recording`, or else a direct path and an exponentially decaying tail."""
+    if recording is None:
+        length = int(rng.uniform(*RT60_SECONDS) * SAMPLE_RATE)
+        recording = rng.standard_normal(length) * np.logspace(0, -3, length)
+        recording[0] = np.linalg.norm(recording) * 10 ** (rng.uniform(*DIRECT_TO_REVERBERANT_DB) / 20)
+    direct = int(np.abs(recording).argmax())
+    wet = signal.oaconvolve(samples, recording * np.sign(recording[direct]))[direct : direct + len(samples)]
+    return wet * (_rms(samples) / _rms(wet))
+
+
+def _notched(samples: np.ndarray, rng: Generator) -> np.ndarray:
+    """Through five random band-stop filters of linear phase, with a peak gain of 1."""
+    taps = np.ones(1)
+    for _ in range(5):
+        centre, width = rng.uniform(20, SAMPLE_RATE / 2), rng.uniform(100, 1000)
+        band = np.clip([centre - width / 2, centre + width / 2], 1, SAMPLE_RATE / 2 - 1)
+        taps = np.convolve(taps, signal.firwin(int(rng.integers(10, 100)) | 1, band, fs=SAMPLE_RATE))
+    return signal.oaconvolve(samples, taps / np.abs(np.fft.rfft(taps, 1024)).max(), mode="same")
+
+
+def rawboost(samples: np.ndarray, rng: Generator, recording: np.ndarray | None = None) -> np.ndarray:
+    """Tak et al. (2022), in series: linear and non-linear convolutive, impulsive, and stationary coloured noise."""
+    gains = 10 ** (-np.append(0, rng.uniform(5, 20, 4)) / 20)
+    mixed = np.sum([gain * _notched(samples**order, rng) for order, gain in enumerate(gains, 1)], axis=0)
+    mixed -= mixed.mean()
+    struck = rng.random(len(mixed)) < rng.uniform(0, 0.1)
+    mixed[struck] *= 1 + 2 * rng.uniform(-1, 1, (2, struck.sum())).prod(axis=0)
+    return _mix(mixed, _notched(rng.standard_normal(len(mixed)), rng), rng.uniform(10, 40))
+
+
+EFFECTS = {"noise": add_noise, "reverb": reverberate, "rawboost": rawboost}

@@ -1,0 +1,145 @@
+"""Builds a job's model and phases, trains it, and stores the branch."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sasvkit.audio.read import read_audio
+from sasvkit.config_file import dump_config
+from sasvkit.console import log
+from sasvkit.errors import AudioError, SasvkitError
+from sasvkit.kaldi.datadir import MISSING, DataDir
+from sasvkit.models.backbone import BackboneInfo
+from sasvkit.models.branch import Branch
+from sasvkit.models.loading import load_backbone
+from sasvkit.models.losses import ArcFace, Objective
+from sasvkit.models.runtime import Runtime
+from sasvkit.parallel import prefetch, reading_threads
+from sasvkit.scoring.extraction import Extractor
+from sasvkit.scoring.options import ModelOptions
+from sasvkit.storage import replacing, write_arrays, write_text
+from sasvkit.training.audio_phases import AudioPhases
+from sasvkit.training.dev_set import DevSet
+from sasvkit.training.job import Job
+from sasvkit.training.loop import Learner, Phase, Trainer, describe_epoch
+from sasvkit.training.ranks import Ranks, joined
+from sasvkit.training.skipping import Skipped
+from sasvkit.training.trial_phase import TrialExamples, trial_phase
+
+Phases = list[Callable[[], Phase]]
+
+
+def _usable(data: DataDir, ranks: Ranks, skipped: Skipped, rows: np.ndarray) -> np.ndarray:
+    """Which rows' audio can be read. The others are counted as skipped."""
+
+    def fault(row: int) -> tuple[str, str] | None:
+        try:
+            read_audio(data[row], data.allow_pipes)
+        except AudioError as error:
+            return data[row].id, str(error)
+        return None
+
+    data.check_pipes(rows)
+    faults = ranks.union(dict(filter(None, prefetch(fault, rows[ranks.shard.share], reading_threads()))))
+    skipped.add(faults)
+    return np.array([name not in faults for name in data.ids.take(rows).to_pylist()], bool)
+
+
+def _audio_model(job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped) -> tuple[Branch, Phases, BackboneInfo | None]:
+    config, train = job.config, job.train
+    train.data.check_pipes(train.rows)
+    own = train.rows[ranks.shard.share]
+    absent = (train.data[row] for row in own[train.data.signatures(own) == MISSING])
+    skipped.add(ranks.union({it.id: f"{it.id} ({it.location}) does not exist; check the path." for it in absent}))
+    dev = DevSet.choose(job.dev, config, partial(_usable, job.dev, ranks, skipped))
+    model = config.model
+    backbone = load_backbone(model.backbone, model.revision, model.layers, runtime) if model.backbone else None
+    info = backbone.info if backbone else None
+    torch.manual_seed(config.training.seed)
+    branch = Branch(config, info)
+    cache = Path(config.runtime.cache_dir or job.experiment.root / "cache")
+    return branch, AudioPhases(branch, backbone, runtime, train, dev, ranks, skipped, cache).due(), info
+
+
+def _fusion_model(job: Job, runtime: Runtime) -> tuple[Branch, Phases, None]:
+    if [branch.task for branch in job.inputs] != ["asv", "cm"]:
+        raise SasvkitError("model.inputs must name an ASV branch and then a CM branch.")
+    dev = DevSet.choose(job.dev, job.config, lambda rows: np.ones(len(rows), bool))
+    extractor = Extractor(job.experiment, job.inputs, ModelOptions(job.config.runtime.device))
+    asv, cm = extractor.vectors(job.train.data, job.train.rows)
+    torch.manual_seed(job.config.training.seed)
+    branch = Branch(job.config, None, 2 * asv.shape[1] + cm.shape[1])
+    phase = trial_phase(branch, runtime, TrialExamples(job.train, asv, cm), dev, *extractor.vectors(job.dev, dev.rows))
+    return branch, [lambda: phase], None
+
+
+def _objective(job: Job, branch: Branch) -> Objective:
+    training = job.config.training
+    weights = training.class_weights
+    if weights == "auto":
+        weights = (1.0, 1.0) if job.inputs else job.train.balanced_weights()
+    if job.config.task == "cm" or job.inputs:
+        return Objective(None, weights)
+    return Objective(ArcFace(branch.head.size, job.train.speaker_count, training.margin, training.scale), weights)
+
+
+def _store(job: Job, trainer: Trainer, backbone: BackboneInfo | None) -> None:
+    """Weights and config must never be of two runs, and the checkpoint goes only when both are in place."""
+    branch, slot, progress, train = trainer.learner.branch, job.slot, trainer.state.progress, job.train
+    counts = branch.parameter_counts()
+    counts["loss"] = sum(weight.numel() for weight in trainer.learner.objective.parameters())
+    record = {
+        "task": job.config.task,
+        "identity": job.identity,
+        "inputs": job.identity["inputs"],
+        "backbone": backbone and asdict(backbone),
+        "width": branch.width,
+        "parameters": counts,
+        "history": progress.history,
+        "best": progress.best,
+        "layer_weights": branch.fusion.layer_weights(),
+        "data": {
+            "name": train.data.path.resolve().name,
+            "utterances": len(train.rows),
+            "spoofed": int(train.spoofed[train.rows].sum()),
+            "speakers": train.speaker_count,
+        },
+    }
+    arrays = {name: tensor.cpu().numpy() for name, tensor in branch.state_dict().items()}
+    with replacing(slot.weights_path) as weights:
+        write_arrays(weights, arrays, record)
+        with replacing(slot.config_path) as config:
+            write_text(config, dump_config(job.config))
+            for old in (slot.import_path, slot.imported_embeddings, slot.imported_scores, slot.weights_path):
+                old.unlink(missing_ok=True)
+    slot.checkpoint_path.unlink()
+    log(f"Wrote {slot.weights_path}, from {describe_epoch(progress.best or {})}")
+
+
+def run(job: Job) -> None:
+    settings, slot = job.config.runtime, job.slot
+    runtime = Runtime.choose(settings.device, settings.precision, settings.compile)
+    with joined(runtime.device) as ranks:
+        listing = slot.folder / "skipped.txt" if ranks.leads else None
+        if listing and not job.resumes:
+            listing.unlink(missing_ok=True)
+        skipped = Skipped(job.config.training.max_skipped, len(job.train.rows) + len(job.dev), listing)
+        branch, phases, backbone = _fusion_model(job, runtime) if job.inputs else _audio_model(job, runtime, ranks, skipped)
+        learner = Learner(branch, _objective(job, branch), runtime).to(runtime.device)
+        trainer = Trainer(learner, slot, job.identity, ranks, skipped, backbone.marks if backbone else [])
+        if job.resumes:
+            trainer.resume()
+        if ranks.leads and not slot.finished:
+            write_text(slot.config_path, dump_config(job.config))
+        trainable = sum(weight.numel() for weight in learner.parameters())
+        log(
+            f"Training {slot.folder}: {trainable:,} parameters, {len(job.train.rows):,} utterances, "
+            f"{ranks.shard.count} x {runtime.device.type} in {runtime.precision}"
+        )
+        trainer.run(phases)
+        if ranks.leads:
+            _store(job, trainer, backbone)
