@@ -139,3 +139,12 @@ def load_saved_config(path: Path) -> Config:
 
 def dump_config(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def setting(config: Config, key: str) -> Any:
+    value = config.model_dump(mode="json")
+    for part in key.split("."):
+        if not isinstance(value, dict) or part not in value:
+            raise SasvkitError(f"unknown key {key}; `sasvkit config` lists them all.")
+        value = value[part]
+    return value

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sasvkit.errors import SasvkitError
+from sasvkit.hub import fetch
 from sasvkit.storage import Record, digest, file_digest, locked, read_arrays, read_record, write_record
 
 if TYPE_CHECKING:
@@ -80,6 +82,19 @@ class StoredBranch:
 class Experiment:
     root: Path
 
+    @classmethod
+    def open(cls, source: str | os.PathLike[str]) -> "Experiment":
+        """A folder, or a packed system on the Hugging Face hub."""
+        name = os.fspath(source)
+        if not Path(name).is_dir() and (name.count("/") != 1 or Path(name).parent.is_dir()):
+            raise SasvkitError(f"{name} is not a folder; give an experiment, a pack or a Hugging Face id with --exp.")
+        if Path(name).is_dir():
+            return cls(Path(name))
+        files = list(read_record(fetch(name, None, ["pack.json"], ["pack.json"]) / "pack.json").get("files", []))
+        if not files:
+            raise SasvkitError(f"{name} has no pack.json; give a system that `sasvkit pack` wrote.")
+        return cls(fetch(name, None, ["pack.json", *files], ["pack.json", *files]))
+
     @property
     def fusion_folder(self) -> Path:
         return self.root / "fusion"
@@ -114,6 +129,11 @@ class Experiment:
         if found := [branch for branch in self.all_branches() if branch.finished]:
             return found
         raise SasvkitError(f"{self.root} holds no finished branch; run `sasvkit train-branch` (stage 3) or give --exp.")
+
+    def with_inputs(self, branches: Sequence[StoredBranch]) -> list[StoredBranch]:
+        """The branches, and those whose embeddings they read."""
+        own = {branch.name: branch for branch in branches}
+        return list(({name: self.branch(name) for branch in branches for name in branch.inputs} | own).values())
 
     def pointer(self, path: Path) -> list[str]:
         """A stored reference that survives moving either the experiment or the whole recipe folder."""

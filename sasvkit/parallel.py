@@ -69,3 +69,8 @@ class Shard:
 
 
 WHOLE = Shard()
+
+
+def thread_count(shard: Shard, jobs: int | None) -> int:
+    """One thread for each job of a launcher; on its own, `--nj` threads or one for each core."""
+    return 1 if shard.count > 1 else jobs or cores()

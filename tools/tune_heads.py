@@ -81,7 +81,9 @@ def main() -> None:
         shutil.copytree("data/train_acoustic", f"{rest.path}_acoustic", ignore=ignored, dirs_exist_ok=True)
         for name, settings in CM_SETTINGS.items():
             result = last_epoch("cm", f"cm-{name}-{attack}", settings, rest, unseen)
-            print(f"CM {name}, {attack} left out: EER {result['dev_eer']:.1%}, loss {result['dev_loss']:.3f}", flush=True)
+            print(
+                f"CM {name}, {attack} left out: EER {result['dev_eer']:.1%}, loss {result['dev_loss']:.3f}", flush=True
+            )
     for name, settings in ASV_SETTINGS.items():
         eer = last_epoch("asv", f"asv-{name}", settings, train, dev)["dev_eer"]
         normalised = as_norm_eer(experiment, f"asv-{name}", train, dev, Runtime.choose(precision=precision))

@@ -123,7 +123,9 @@ def _write_directory(data: DataDir, copies: list[_Copy], output: Path) -> None:
 
 def augment(data: DataDir, recipe: Recipe, output: Path, shard: Shard = WHOLE, threads: int = 1) -> bool:
     """Make this shard's missing copies. Return whether all are there, in which case the lists are written too."""
-    if output.resolve() == data.path.resolve() or ((output / "wav.scp").exists() and not (output / "utt2uniq").exists()):
+    if output.resolve() == data.path.resolve() or (
+        (output / "wav.scp").exists() and not (output / "utt2uniq").exists()
+    ):
         raise SasvkitError(f"{output} is a data directory of its own; give another --output.")
     if codecs := [codec for name in recipe.conditions for codec in CONDITIONS.get(name, [])]:
         require_encoders(codecs)

@@ -17,7 +17,13 @@ from sasvkit.kaldi.tables import read_table
 from sasvkit.kaldi.trials import read_enrolments, read_trials
 from sasvkit.kaldi.writing import Lists, grouped, utterance_lists, write_lists
 
-LIST_OF_COLUMN = {"path": "wav.scp", "speaker": "utt2spk", "label": "utt2label", "attack": "utt2attack", "codec": "utt2codec"}
+LIST_OF_COLUMN = {
+    "path": "wav.scp",
+    "speaker": "utt2spk",
+    "label": "utt2label",
+    "attack": "utt2attack",
+    "codec": "utt2codec",
+}
 AUDIO_SAMPLE = 200
 
 
@@ -93,7 +99,9 @@ def _trial_lists(part: CorpusSet, trials: pd.DataFrame) -> Lists:
     for fault, rows in faults.items():
         if rows.any():
             names = first_few(f"{row.enrol} {row.test}" for row in distinct[rows].itertuples())
-            raise SasvkitError(f"{part.source}: {rows.sum()} {part.name} trials {fault} ({names}); check the protocols.")
+            raise SasvkitError(
+                f"{part.source}: {rows.sum()} {part.name} trials {fault} ({names}); check the protocols."
+            )
     lists: Lists = {"trials": [_column(distinct[name]) for name in columns]}
     if part.enrolments is not None:
         lists["enroll"] = grouped(_column(part.enrolments.speaker), _column(part.enrolments.id))
@@ -116,4 +124,6 @@ def write_sets(parts: Iterable[CorpusSet], output: Path, overwrite: bool = False
     for folder, lists in checked.items():
         write_lists(folder, lists, overwrite)
     names = ("wav.scp", "spk2utt", "trials")
-    return [[folder, *(len(lists[name][0]) if name in lists else 0 for name in names)] for folder, lists in checked.items()]
+    return [
+        [folder, *(len(lists[name][0]) if name in lists else 0 for name in names)] for folder, lists in checked.items()
+    ]

@@ -55,5 +55,7 @@ def cost_model(text: str) -> CostModel:
     if not all(0 <= number < math.inf for number in numbers) or abs(sum(numbers[:3]) - 1) > 1e-6:
         raise SasvkitError(f"the cost model {text} needs priors that add up to 1 and no negative number.")
     if not model.default_cost:
-        raise SasvkitError(f"the cost model {text} makes misses or all false accepts free; give them a prior and a cost.")
+        raise SasvkitError(
+            f"the cost model {text} makes misses or all false accepts free; give them a prior and a cost."
+        )
     return model

@@ -32,6 +32,11 @@ class Utterance:
         return self.location.endswith("|")
 
 
+def augmented_folder(data: Path, kind: str) -> Path:
+    data = data.resolve() if data.name in ("", "..") else data
+    return data.with_name(f"{data.name}_{kind}")
+
+
 def _signature(location: str, segment: str) -> int:
     piped = location.endswith("|")
     files = [word for part in location.split() if os.path.isfile(word := part.strip("'\"|"))] if piped else [location]

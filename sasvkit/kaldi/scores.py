@@ -58,10 +58,16 @@ class Scores:
             )
         return rows
 
+    @staticmethod
+    def ignores_enrolment(trials: Trials, values: np.ndarray) -> bool:
+        """Whether all trials of an utterance have one score, as a CM's do."""
+        keys = row_keys([trials.test])
+        some = np.empty(keys.max() + 1)
+        some[keys] = values
+        return np.allclose(values, some[keys], rtol=1e-4, atol=1e-4)
+
     def require_one_score_an_utterance(self, values: np.ndarray) -> None:
-        keys = row_keys([self.trials.test])
-        first = np.unique(keys, return_index=True)[1]
-        if not np.allclose(values, values[first][keys], rtol=1e-4, atol=1e-4):
+        if not self.ignores_enrolment(self.trials, values):
             raise SasvkitError(
                 f"{self.trials.path} gives one utterance several scores, so it cannot be matched to a list of "
                 "utterances; use a key with `enrol test label` lines."

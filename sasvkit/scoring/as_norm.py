@@ -1,6 +1,7 @@
 """Adaptive symmetric score normalisation against a cohort of speakers."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow as pa
 from sasvkit.errors import SasvkitError
 from sasvkit.kaldi.columns import encode
 from sasvkit.scoring.pairing import Pairing, blocks, mean_embeddings
+from sasvkit.storage import digest, read_arrays, write_arrays
 
 
 @dataclass
@@ -25,6 +27,21 @@ class Cohort:
         members = np.argsort(numbers, kind="stable")
         starts = numbers[members].searchsorted(np.arange(len(names) + 1))
         return cls(mean_embeddings(vectors, members, starts), min(top, len(names)))
+
+    @staticmethod
+    def path(folder: Path, name: str) -> Path:
+        return folder / f"cohort-{name}.safetensors"
+
+    def store(self, folder: Path) -> str:
+        """Keep it for `verify`, under a name that its content decides."""
+        name = digest(self.vectors, self.top)
+        write_arrays(self.path(folder, name), {"vectors": self.vectors}, {"top": self.top})
+        return name
+
+    @classmethod
+    def read(cls, folder: Path, name: str) -> "Cohort":
+        arrays, record = read_arrays(cls.path(folder, name))
+        return cls(arrays["vectors"], record["top"])
 
     def statistics(self, vectors: np.ndarray) -> np.ndarray:
         """(2, N): the mean and deviation of each vector's highest cosines with the cohort."""

@@ -37,7 +37,9 @@ def by_backbone(stored: Sequence[StoredBranch]) -> list[tuple[BackboneInfo | Non
     groups: list[tuple[BackboneInfo | None, list[StoredBranch]]] = []
     for branch in sorted(stored, key=lambda branch: -len(branch.marks)):
         marks = branch.marks
-        group = next((members for info, members in groups if info and marks and info.marks[: len(marks)] == marks), None)
+        group = next(
+            (members for info, members in groups if info and marks and info.marks[: len(marks)] == marks), None
+        )
         if group is None:
             groups.append((backbone_of(branch), [branch]))
         else:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,7 +42,9 @@ class Extractor:
 
             options = self.options
             by_size: str | bool = "auto" if utterances >= COMPILE_FROM_UTTERANCES else False
-            runtime = Runtime.choose(options.device, options.precision, by_size if options.compile is None else options.compile)
+            runtime = Runtime.choose(
+                options.device, options.precision, by_size if options.compile is None else options.compile
+            )
             self._embedders = load_embedders(self.hearing, runtime, options.backbone)
         return self._embedders
 
@@ -52,7 +53,12 @@ class Extractor:
         return embeddings, embeddings.rows_for(ids, signatures, self.options.precision)
 
     def _compute(
-        self, embedder: "Embedder", stores: dict[str, EmbeddingStore], data: DataDir, rows: np.ndarray, marks: np.ndarray
+        self,
+        embedder: "Embedder",
+        stores: dict[str, EmbeddingStore],
+        data: DataDir,
+        rows: np.ndarray,
+        marks: np.ndarray,
     ) -> None:
         """Embed `rows`, whose signatures are `marks`. Unusable audio is refused last, so that no work is lost."""
         from sasvkit.audio.signals import Signals
@@ -94,17 +100,12 @@ class Extractor:
             others = f" {len(faults) - 1} more are unusable; `sasvkit validate-data --decode` lists them."
             raise AudioError(min(faults) + others * (len(faults) > 1))
 
-    def ensure(
-        self, data: DataDir, rows: np.ndarray, shard: Shard = WHOLE, source: Path | None = None
-    ) -> dict[str, Found] | None:
-        """Each listening branch's embeddings of the distinct `rows`; None while other shards still have work to do.
-
-        They are stored under the name of `source`, by default the data directory.
-        """
+    def ensure(self, data: DataDir, rows: np.ndarray, shard: Shard = WHOLE) -> dict[str, Found] | None:
+        """Each listening branch's embeddings of the distinct `rows`; None while other shards still have work to do."""
         if not self.hearing:
             return {}
         ids, signatures = data.ids.take(rows), data.require_audio(rows)
-        name = self.experiment.name_for(source or data.path)
+        name = self.experiment.name_for(data.path)
         stores = {branch.name: EmbeddingStore(branch.folder / name, branch.digest) for branch in self.hearing}
         own = np.arange(len(rows))[shard.share]
         found: dict[str, Found] = {}

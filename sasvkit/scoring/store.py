@@ -98,6 +98,8 @@ class EmbeddingStore:
         rows = rows[find(pc.unique(ids).sort(), ids)]
         scp.unlink(missing_ok=True)
         offsets = self._write(self.ark, embeddings, rows)
+        if embeddings.scores.any():
+            write_columns(self.folder / "utt2score", [embeddings.ids.take(rows), pa.array(embeddings.scores[rows])])
         write_columns(scp, [embeddings.ids.take(rows), scp_locations(self.ark, offsets)])
         shutil.rmtree(self.parts, ignore_errors=True)
 

@@ -28,7 +28,9 @@ from sasvkit.training.skipping import Skipped
 from sasvkit.training.training_set import TrainingSet
 
 
-def prompted_layers(branch: Branch, backbone: Backbone | None, runtime: Runtime, batch: WindowBatch) -> Iterable[Tensor]:
+def prompted_layers(
+    branch: Branch, backbone: Backbone | None, runtime: Runtime, batch: WindowBatch
+) -> Iterable[Tensor]:
     with torch.autocast(runtime.device.type, enabled=False):
         features = batch.features(runtime.device)
     if backbone is None:
@@ -50,7 +52,9 @@ class AudioPhases:
 
     def due(self) -> list[Callable[[], Phase]]:
         training = self.branch.config.training
-        return [build for build, epochs in [(self.warmup, training.warmup.epochs), (self.main, training.epochs)] if epochs]
+        return [
+            build for build, epochs in [(self.warmup, training.warmup.epochs), (self.main, training.epochs)] if epochs
+        ]
 
     def _embedder(self) -> Embedder:
         return Embedder({"": self.branch}, self.backbone, self.runtime)

@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 
 from sasvkit.config import Config
 from sasvkit.config_file import flatten

@@ -8,17 +8,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from sasvkit.audio.read import read_audio
+from sasvkit.audio.checking import unusable_audio
 from sasvkit.config_file import dump_config
 from sasvkit.console import log
-from sasvkit.errors import AudioError, SasvkitError
+from sasvkit.errors import SasvkitError
 from sasvkit.kaldi.datadir import MISSING, DataDir
 from sasvkit.models.backbone import BackboneInfo
 from sasvkit.models.branch import Branch
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import ArcFace, Objective
 from sasvkit.models.runtime import Runtime
-from sasvkit.parallel import prefetch, reading_threads
 from sasvkit.scoring.extraction import Extractor
 from sasvkit.scoring.options import ModelOptions
 from sasvkit.storage import replacing, write_arrays, write_text
@@ -35,21 +34,14 @@ Phases = list[Callable[[], Phase]]
 
 def _usable(data: DataDir, ranks: Ranks, skipped: Skipped, rows: np.ndarray) -> np.ndarray:
     """Which rows' audio can be read. The others are counted as skipped."""
-
-    def fault(row: int) -> tuple[str, str] | None:
-        try:
-            read_audio(data[row], data.allow_pipes)
-        except AudioError as error:
-            return data[row].id, str(error)
-        return None
-
-    data.check_pipes(rows)
-    faults = ranks.union(dict(filter(None, prefetch(fault, rows[ranks.shard.share], reading_threads()))))
+    faults = ranks.union(unusable_audio(data, rows[ranks.shard.share]))
     skipped.add(faults)
     return np.array([name not in faults for name in data.ids.take(rows).to_pylist()], bool)
 
 
-def _audio_model(job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped) -> tuple[Branch, Phases, BackboneInfo | None]:
+def _audio_model(
+    job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped
+) -> tuple[Branch, Phases, BackboneInfo | None]:
     config, train = job.config, job.train
     train.data.check_pipes(train.rows)
     own = train.rows[ranks.shard.share]
@@ -128,7 +120,9 @@ def run(job: Job) -> None:
         if listing and not job.resumes:
             listing.unlink(missing_ok=True)
         skipped = Skipped(job.config.training.max_skipped, len(job.train.rows) + len(job.dev), listing)
-        branch, phases, backbone = _fusion_model(job, runtime) if job.inputs else _audio_model(job, runtime, ranks, skipped)
+        branch, phases, backbone = (
+            _fusion_model(job, runtime) if job.inputs else _audio_model(job, runtime, ranks, skipped)
+        )
         learner = Learner(branch, _objective(job, branch), runtime).to(runtime.device)
         trainer = Trainer(learner, slot, job.identity, ranks, skipped, backbone.marks if backbone else [])
         if job.resumes:

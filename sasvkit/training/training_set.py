@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from sasvkit.config import Config
 from sasvkit.errors import SasvkitError
 from sasvkit.kaldi.columns import find
-from sasvkit.kaldi.datadir import DataDir
+from sasvkit.kaldi.datadir import DataDir, augmented_folder
 from sasvkit.storage import digest, file_digest, read_record
 
 LISTS = ("utt2spk", "utt2label", "segments", "trials", "enroll")
@@ -18,11 +18,6 @@ LISTS = ("utt2spk", "utt2label", "segments", "trials", "enroll")
 def lists_digest(*folders: Path) -> str:
     """Leaves out the audio's paths, so that a corpus may move while a branch trains."""
     return digest([file_digest(folder / name) for folder in folders for name in LISTS])
-
-
-def augmented_folder(train: Path, name: str) -> Path:
-    train = train.resolve() if train.name in ("", "..") else train
-    return train.with_name(f"{train.name}_{name}")
 
 
 @dataclass

@@ -1,0 +1,28 @@
+"""Decodes utterances only to learn which are unusable."""
+
+import numpy as np
+
+from sasvkit.audio.read import read_audio, report_narrowband
+from sasvkit.console import progress
+from sasvkit.errors import AudioError
+from sasvkit.kaldi.datadir import DataDir
+from sasvkit.parallel import prefetch, reading_threads
+
+
+def unusable_audio(data: DataDir, rows: np.ndarray) -> dict[str, str]:
+    """Id → the reason."""
+    faults, narrowband = {}, []
+
+    def check(row: int) -> None:
+        try:
+            if read_audio(data[row], data.allow_pipes).is_narrowband:
+                narrowband.append(data[row].id)
+        except AudioError as error:
+            faults[data[row].id] = str(error)
+
+    data.check_pipes(rows)
+    with progress(f"Decoding {data.path}", len(rows)) as advance:
+        for _ in prefetch(check, rows, reading_threads()):
+            advance()
+    report_narrowband(sorted(narrowband))
+    return dict(sorted(faults.items()))

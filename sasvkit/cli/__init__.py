@@ -1,0 +1,78 @@
+"""The `sasvkit` command. Commands import the library inside their bodies, so that --help answers at once."""
+
+import io
+import os
+import sys
+
+import typer
+
+from sasvkit.cli import (
+    attach,
+    augment,
+    config,
+    enroll,
+    evaluate,
+    export,
+    extract,
+    fuse,
+    import_branch,
+    info,
+    pack,
+    prepare_data,
+    score,
+    train_branch,
+    validate_data,
+    verify,
+)
+from sasvkit.console import printable
+from sasvkit.errors import SasvkitError
+
+ERROR = 2  # 1 is verify's "reject"
+PANELS = {
+    "Recipe stages": [
+        prepare_data.prepare_data,
+        extract.extract,
+        train_branch.train_branch,
+        score.score,
+        fuse.fuse,
+        evaluate.evaluate,
+    ],
+    "Data": [validate_data.validate_data, augment.augment],
+    "Using a system": [verify.verify, enroll.enroll, export.export, pack.pack],
+    "Experiments": [info.info, config.config, attach.attach, import_branch.import_branch],
+}
+
+app = typer.Typer(
+    help="Spoofing-aware speaker verification: is this the claimed speaker, and is the speech genuine?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # ids are UTF-8 whatever the locale
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(arguments, prog_name="sasvkit")
+    except SasvkitError as error:
+        message = str(error)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        message = f"{error.filename or 'a file'}: {reason}. Mend that and run the command again; finished work is kept."
+    except MemoryError:
+        message = "out of memory. Use a smaller batch or shorter audio, or a machine with more."
+    except Exception as error:
+        if "out of memory" not in str(error) and "can't allocate memory" not in str(error):
+            sys.excepthook(type(error), error, error.__traceback__)
+            sys.exit(ERROR)  # a crash must not read as a rejection
+        message = "out of memory. Lower training.batch_size, or set runtime.gradient_checkpointing=true."
+    else:
+        return
+    print(f"sasvkit: error: {printable(message)}".replace("\n", "\\n"), file=sys.stderr)
+    sys.exit(ERROR)

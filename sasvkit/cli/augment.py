@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sasvkit.cli.options import (
+    AllowPipes,
+    Job,
+    Jobs,
+)
+from sasvkit.console import log
+
+
+def augment(
+    data: Annotated[Path, Argument(help="The data directory to copy.")],
+    kind: Annotated[
+        str, Option(help="codec, mp3, aac, C01 and so on, noise, reverb, rawboost or acoustic; join with +.")
+    ] = "codec",
+    output: Annotated[Path | None, Option(help="Unset, DATA_KIND, where training.augment looks.")] = None,
+    copies: Annotated[int, Option(min=1, help="Copies of each utterance.")] = 1,
+    noises: Annotated[Path | None, Option(help="A folder of noise recordings. Unset, noise is generated.")] = None,
+    rirs: Annotated[Path | None, Option(help="A folder of room impulse responses. Unset, they are generated.")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    job: Job = None,
+    jobs: Jobs = None,
+    allow_pipes: AllowPipes = False,
+) -> None:
+    """Make coded, noisy or reverberant copies of a set for training."""
+    from sasvkit.audio import augment as copying
+    from sasvkit.kaldi.datadir import DataDir, augmented_folder
+    from sasvkit.parallel import Shard, thread_count
+
+    recipe, shard = copying.Recipe(kind, copies, seed), Shard.of(job, jobs)
+    recipe.use_recordings("noise", noises)
+    recipe.use_recordings("reverb", rirs)
+    output = output or augmented_folder(data, kind)
+    done = copying.augment(DataDir.read(data, allow_pipes), recipe, output, shard, thread_count(shard, jobs))
+    log(f"Wrote {output}" if done else f"Finished {shard.name}; the last job to finish writes the lists.")

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sasvkit.cli.options import (
+    BackboneSource,
+    Device,
+    Overwrite,
+    Precision,
+    SpeakersFolder,
+    SystemSource,
+)
+from sasvkit.console import log
+
+
+def enroll(
+    speaker: Annotated[str, Argument(help="The speaker's name, without spaces.")],
+    recordings: Annotated[list[Path], Argument(help="Genuine speech of that speaker.")],
+    exp: SystemSource = "exp",
+    speakers: SpeakersFolder = None,
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    backbone: BackboneSource = None,
+) -> None:
+    """Store a speaker for `verify --speaker`."""
+    from sasvkit import load
+
+    system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers)
+    system.enroll(speaker, recordings, overwrite=overwrite)
+    log(f"Enrolled {speaker} in {system.speakers.folder} from {len(recordings)} recordings.")

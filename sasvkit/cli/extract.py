@@ -1,0 +1,68 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sasvkit.cli.options import (
+    EXP,
+    AllowPipes,
+    BackboneSource,
+    Branches,
+    Compile,
+    Device,
+    Exp,
+    Job,
+    Jobs,
+    Precision,
+)
+from sasvkit.console import log
+from sasvkit.errors import SasvkitError
+
+
+def extract(
+    data: Annotated[list[Path], Argument(help="Data directories.")],
+    branches: Branches = None,
+    exp: Exp = EXP,
+    trials_only: Annotated[
+        bool, Option("--trials-only", help="Only the utterances that the set's trials need.")
+    ] = False,
+    bonafide_only: Annotated[
+        bool, Option("--bonafide-only", help="Only bona fide utterances, as for a cohort.")
+    ] = False,
+    skip_unusable: Annotated[
+        bool, Option("--skip-unusable", help="Filterbanks only: list bad audio and go on.")
+    ] = False,
+    job: Job = None,
+    jobs: Jobs = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    compile: Compile = None,
+    backbone: BackboneSource = None,
+    allow_pipes: AllowPipes = False,
+) -> None:
+    """Stage 2: cache filterbanks in feats.ark; or, with --branch, extract embeddings."""
+    from sasvkit.experiment import Experiment
+    from sasvkit.kaldi.datadir import DataDir
+    from sasvkit.parallel import Shard, thread_count
+    from sasvkit.scoring.extraction import Extractor
+    from sasvkit.scoring.locating import needed_rows
+    from sasvkit.scoring.options import ModelOptions
+
+    if (branches and skip_unusable) or (not branches and (trials_only or bonafide_only)):
+        raise SasvkitError("--skip-unusable is for filterbanks; --trials-only and --bonafide-only need --branch.")
+    shard, experiment = Shard.of(job, jobs), Experiment(exp)
+    chosen = experiment.with_inputs(experiment.branches(branches)) if branches else []
+    extractor = Extractor(experiment, chosen, ModelOptions(device, precision, compile, backbone))
+    for directory in [DataDir.read(folder, allow_pipes) for folder in data]:
+        if chosen:
+            done = extractor.ensure(directory, needed_rows(directory, trials_only, bonafide_only), shard) is not None
+            outputs = [
+                branch.folder / experiment.name_for(directory.path) / "embeddings.scp" for branch in extractor.hearing
+            ]
+        else:
+            from sasvkit.audio.feature_cache import extract_features
+
+            done = extract_features(directory, shard, thread_count(shard, jobs), skip_unusable)
+            outputs = [directory.path / "feats.scp"]
+        for output in outputs:
+            log(f"Wrote {output}" if done else f"Finished {shard.name}; the last job to finish writes {output}")

@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from sasvkit.errors import SasvkitError
+
+EXP = Path("exp")
+Exp = Annotated[Path, Option(envvar="SASVKIT_EXP", help="The experiment folder.")]
+SystemSource = Annotated[
+    str, Option("--exp", envvar="SASVKIT_EXP", help="An experiment, a packed system or a Hugging Face id.")
+]
+Branches = Annotated[list[str] | None, Option("--branch", help="A branch; repeat it for several.")]
+Task = Annotated[str | None, Option(help="asv, cm or sasv. Branches with those names need none.")]
+ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file, or the name of a bundled recipe.")]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override one setting.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[str, Option(help="auto (bf16 on a GPU, else fp32), fp32, bf16, or int8 after `export`.")]
+Compile = Annotated[bool | None, Option(help="Use torch.compile. Unset, it is used for large jobs on a GPU.")]
+BackboneSource = Annotated[
+    str | None, Option("--backbone", help="Where the branches' backbone is now, if it has moved.")
+]
+SpeakersFolder = Annotated[
+    Path | None, Option("--speakers", help="Where speakers are stored, if not in the system's folder.")
+]
+AllowPipes = Annotated[bool, Option("--allow-pipes", help="Run the commands in wav.scp.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
+Job = Annotated[int | None, Option(help="Do only job J of --nj N, counted from 1.")]
+Jobs = Annotated[
+    int | None, Option("--nj", min=1, help="With --job, the number of jobs; alone, the number of threads.")
+]
+Costs = Annotated[
+    str | None, Option("--cost-model", help="asvspoof5, adcf2024, or priors and costs: 0.9,0.05,0.05,1,10,20.")
+]
+TASKS = ("asv", "cm", "sasv")
+
+
+def task_of(branch: str, task: str | None) -> str:
+    if branch in TASKS and task not in (None, branch):
+        raise SasvkitError(f"a branch named {branch} has the task {branch}; use another name for task {task}.")
+    if (task or branch) not in TASKS:
+        raise SasvkitError(f"the branch {branch} needs --task asv, --task cm or --task sasv.")
+    return task or branch
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1, allow_nan=False))

@@ -1,0 +1,1 @@
+"""Packing a system, attaching a branch, and describing an experiment."""
