@@ -18,7 +18,15 @@ from sasvkit.models.runtime import Runtime
 from sasvkit.parallel import WHOLE
 from sasvkit.scoring.as_norm import Cohort
 from sasvkit.scoring.branches import load_embedders
-from sasvkit.training.dev_set import DevSet, eer_and_loss
+from sasvkit.evaluation.costs import DEFAULT_COSTS
+from sasvkit.evaluation.curve import Curve, equal_error_point
+from sasvkit.fusion.fitted import Fusion
+from sasvkit.fusion.rules import DevScores
+from sasvkit.kaldi.columns import find
+from sasvkit.kaldi.layouts import NONTARGET, SPOOF, TARGET
+from sasvkit.kaldi.trials import read_key
+from sasvkit.models.inference import Outputs
+from sasvkit.scoring.pairing import Pairing
 from sasvkit.training.job import train_branch
 from sasvkit.training.layer_cache import LayerCache, cached_outputs
 
@@ -28,10 +36,14 @@ ASV_SETTINGS = {
     "plain": ["training.warmup.epochs=20"],
     "augmented": ["training.warmup.epochs=20", AUGMENTED],
     "augmented-40-epochs": ["training.warmup.epochs=40", AUGMENTED],
-    "plain-12-layers": ["training.warmup.epochs=20", "model.layers=12"],
 }
 CM_COMMON = ["training.warmup.epochs=4", "model.layer_fusion=weighted-sum"]
-CM_SETTINGS = {"plain": CM_COMMON, "augmented": [*CM_COMMON, AUGMENTED]}
+CM_SETTINGS = {
+    "plain": CM_COMMON,
+    "augmented": [*CM_COMMON, AUGMENTED],
+    "attention": ["training.warmup.epochs=2", AUGMENTED],
+}
+FUSED_ASV = "asv-augmented"
 COHORT_TOP = 100
 
 
@@ -45,49 +57,65 @@ def selection(folder: Path, parts: list[tuple[DataDir, np.ndarray]]) -> DataDir:
     return DataDir.read(folder)
 
 
-def as_norm_eer(experiment: Experiment, name: str, train: DataDir, dev: DataDir, runtime: Runtime) -> float:
-    stored = experiment.branch(name)
-    [embedder] = load_embedders([stored], runtime)
-    cache = LayerCache(experiment.root / "cache", embedder)
+class Study:
+    def __init__(self, precision: str) -> None:
+        self.experiment, self.precision = Experiment(Path("exp-tuning")), precision
+        self.train, self.dev = DataDir.read(Path("data/train")), DataDir.read(Path("data/dev"))
+        trials = read_key(Path("data/dev/trials"))
+        pairing = Pairing.of(trials, self.dev.enrolments)
+        self.labels, self.pairing = trials.labels, pairing.pointing_at(find(pairing.utterances, self.dev.ids))
 
-    def embeddings(data: DataDir, rows: np.ndarray) -> np.ndarray:
-        return cached_outputs(embedder.branches[name], cache, cache.fill(data, rows, WHOLE)[0])(rows).embeddings
+    def fit(self, task: str, name: str, settings: list[str], train: DataDir, dev: DataDir) -> dict:
+        """The last epoch's figures, not the best's, which was chosen on the very data that judges it."""
+        config = load_config(task, None, [*HEAD_ONLY, f"runtime.precision={self.precision}", *settings])
+        train_branch(self.experiment, name, config, train, dev)
+        return self.experiment.branch(name).record["history"][-1]
 
-    genuine = np.flatnonzero(~train.spoofed)
-    cohort = Cohort.of(embeddings(train, genuine), train.column("utt2spk").take(genuine), COHORT_TOP)
-    chosen = DevSet.choose(dev, stored.config, lambda rows: np.ones(len(rows), bool))
-    scores = cohort.scores(chosen.pairing, embeddings(dev, chosen.rows))
-    return eer_and_loss(scores[chosen.wanted], scores[~chosen.wanted])[0]
+    def outputs(self, name: str, data: DataDir) -> Outputs:
+        [embedder] = load_embedders([self.experiment.branch(name)], Runtime.choose(precision=self.precision))
+        cache, rows = LayerCache(self.experiment.root / "cache", embedder), np.arange(len(data))
+        return cached_outputs(embedder.branches[name], cache, cache.fill(data, rows, WHOLE)[0])(rows)
+
+    def speaker_scores(self, name: str) -> dict[str, np.ndarray]:
+        """The dev trials' cosines, and their AS-normalised scores."""
+        genuine, vectors = ~self.train.spoofed, self.outputs(name, self.dev).embeddings
+        speakers = self.train.column("utt2spk").filter(genuine)
+        cohort = Cohort.of(self.outputs(name, self.train).embeddings[genuine], speakers, COHORT_TOP)
+        return {"cosine": self.pairing.cosines(vectors), "as-norm": cohort.scores(self.pairing, vectors)}
+
+    def fused(self, asv: dict[str, np.ndarray], name: str, unseen: DataDir) -> str:
+        """Rules fitted on dev, then measured with the unseen attack's CM scores in place of the dev spoofs'."""
+        cm = self.outputs(name, self.dev).scores[self.pairing.tests].astype(float)
+        attacked, spoofs = cm.copy(), self.labels == SPOOF
+        attacked[spoofs] = np.resize(self.outputs(name, unseen).scores[unseen.spoofed], spoofs.sum())
+        results = []
+        for method, kind in [("product", "cosine"), ("llr", "cosine"), ("llr", "as-norm")]:
+            fusion = Fusion.fit(method, DevScores(asv[kind], cm, self.labels), DEFAULT_COSTS)
+            cost = Curve.of(fusion.apply(asv[kind], attacked), self.labels).adcf(DEFAULT_COSTS).min()
+            results.append(f"{method} of {kind} {cost:.3f}")
+        return ", ".join(results)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--precision", default="auto")
-    precision = parser.parse_args().precision
-    experiment = Experiment(Path("exp-tuning"))
-    train, dev = DataDir.read(Path("data/train")), DataDir.read(Path("data/dev"))
-
-    def last_epoch(task: str, name: str, settings: list[str], train: DataDir, dev: DataDir) -> dict:
-        """The last epoch and not the best, which would be chosen on the very data that judges it."""
-        config = load_config(task, None, [*HEAD_ONLY, f"runtime.precision={precision}", *settings])
-        train_branch(experiment, name, config, train, dev)
-        return experiment.branch(name).record["history"][-1]
-
-    attacks = np.array(train.column("utt2attack").to_pylist())
-    for attack in np.unique(attacks[train.spoofed]):
-        rest = selection(Path(f"data-tuning/without-{attack}"), [(train, attacks != attack)])
-        unseen = selection(Path(f"data-tuning/only-{attack}"), [(train, attacks == attack), (dev, ~dev.spoofed)])
-        ignored = shutil.ignore_patterns("copies", "augment.json")
-        shutil.copytree("data/train_acoustic", f"{rest.path}_acoustic", ignore=ignored, dirs_exist_ok=True)
-        for name, settings in CM_SETTINGS.items():
-            result = last_epoch("cm", f"cm-{name}-{attack}", settings, rest, unseen)
-            print(
-                f"CM {name}, {attack} left out: EER {result['dev_eer']:.1%}, loss {result['dev_loss']:.3f}", flush=True
-            )
+    study = Study(parser.parse_args().precision)
+    train, dev, speaker_scores = study.train, study.dev, {}
     for name, settings in ASV_SETTINGS.items():
-        eer = last_epoch("asv", f"asv-{name}", settings, train, dev)["dev_eer"]
-        normalised = as_norm_eer(experiment, f"asv-{name}", train, dev, Runtime.choose(precision=precision))
-        print(f"ASV {name}: dev EER {eer:.1%}; best epoch with AS-norm {normalised:.1%}", flush=True)
+        last = study.fit("asv", f"asv-{name}", settings, train, dev)["dev_eer"]
+        speaker_scores[f"asv-{name}"] = kinds = study.speaker_scores(f"asv-{name}")
+        best = [equal_error_point(*(scores[study.labels == c] for c in (TARGET, NONTARGET)))[0] for scores in kinds.values()]
+        print(f"ASV {name}: dev EER {last:.1%}; best epoch {best[0]:.1%}, with AS-norm {best[1]:.1%}", flush=True)
+    attacks = np.array(train.column("utt2attack").to_pylist())
+    for name, settings in CM_SETTINGS.items():
+        for attack in np.unique(attacks[train.spoofed]):
+            rest = selection(Path(f"data-tuning/without-{attack}"), [(train, attacks != attack)])
+            unseen = selection(Path(f"data-tuning/only-{attack}"), [(train, attacks == attack), (dev, ~dev.spoofed)])
+            ignored = shutil.ignore_patterns("copies", "augment.json")
+            shutil.copytree("data/train_acoustic", f"{rest.path}_acoustic", ignore=ignored, dirs_exist_ok=True)
+            last = study.fit("cm", f"cm-{name}-{attack}", settings, rest, unseen)
+            fused = study.fused(speaker_scores[FUSED_ASV], f"cm-{name}-{attack}", unseen)
+            print(f"CM {name} without {attack}: EER {last['dev_eer']:.1%}, loss {last['dev_loss']:.3f}; {fused}", flush=True)
 
 
 if __name__ == "__main__":

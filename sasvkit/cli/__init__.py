@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -28,7 +29,7 @@ from sasvkit.console import printable
 from sasvkit.errors import SasvkitError
 
 ERROR = 2  # 1 is verify's "reject"
-PANELS = {
+PANELS: dict[str, list[Callable[..., None]]] = {
     "Recipe stages": [
         prepare_data.prepare_data,
         extract.extract,

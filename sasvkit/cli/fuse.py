@@ -20,7 +20,8 @@ def fuse(
     method: Annotated[
         str | None,
         Option(
-            help="product, sum, normalized-sum, cascade, cm-gating, asv-gating, double-gating or llr. Unset, the stored rule or product."
+            help="product, sum, normalized-sum, cascade, cm-gating, asv-gating, double-gating or llr. "
+            "Unset, the stored rule or product."
         ),
     ] = None,
     compare: Annotated[

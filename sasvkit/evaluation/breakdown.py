@@ -56,7 +56,7 @@ class Conditions:
         return values.take(rows.clip(min=0))
 
     def speakers(self) -> np.ndarray:
-        """A number for each trial's claimed speaker. An enrolment utterance counts as its speaker where that is known."""
+        """A number for each trial's claimed speaker. An enrolment utterance counts as its speaker, if known."""
         claimed = self.trials.keys[0]
         if listed := self._listed("spk"):
             claimed = pc.coalesce(listed[2].take(pc.index_in(claimed, value_set=listed[1])), claimed)

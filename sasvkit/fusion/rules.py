@@ -67,7 +67,7 @@ def _gate(formula: Callable[..., np.ndarray], *gates: str) -> Rule:
             if not GATE_RANGE[0] <= fitted[name] <= GATE_RANGE[1]:
                 raise SasvkitError(
                     f"the {name.upper()} threshold on dev is {fitted[name]:.4g}, outside {GATE_RANGE[0]} to "
-                    f"{GATE_RANGE[1]}, where soft gating fails because one margin is always near zero; use llr or product."
+                    f"{GATE_RANGE[1]}, where soft gating fails as one margin stays near zero; use llr or product."
                 )
         return fitted
 

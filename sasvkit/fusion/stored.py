@@ -111,9 +111,9 @@ def _fit(team: Team, method: str | None, dev: str, costs: CostModel | None) -> F
         raise SasvkitError(f"--method {UNFUSED} is for a branch of task sasv; name it with --branch.")
     method = method if team.cm else UNFUSED
     reference = dev if dev in team.sets else team.sets[0]
-    if dev not in team.sets and stored and stored.operating_points:  # as in a packed system, which has no dev set
-        if (stored.method, stored.costs, stored.branches) == (method, costs, team.describe(reference)):
-            return current_fusion(team.experiment)
+    same = stored and (stored.method, stored.costs, stored.branches) == (method, costs, team.describe(reference))
+    if dev not in team.sets and stored and same and stored.operating_points:  # as in a pack, which has no dev set
+        return current_fusion(team.experiment)
     scores = team.inputs(dev).as_dev() if dev in team.sets else None
     fusion = Fusion.fit(method, scores, costs, team.normalised(reference))
     fusion.branches = team.describe(reference)
@@ -127,7 +127,7 @@ def _fit(team: Team, method: str | None, dev: str, costs: CostModel | None) -> F
 def fuse_experiment(
     team: Team, method: str | None, dev: str, costs: CostModel | None, format_name: str
 ) -> tuple[Fusion, list[Path]]:
-    root, written = team.experiment.fusion_folder, []
+    root, written = team.experiment.fusion_folder, list[Path]()
     fusion = _fit(team, method, dev, costs)
     results = {}
     for name in team.sets:

@@ -129,7 +129,7 @@ def _read_uniform(path: Path) -> tuple[list[str], np.ndarray] | None:
     keys: list[str] = []
     data = bytearray()
     with path.open("rb") as file:
-        first = re.match(rb"\S+ (\0BFV \4(...\0))", buffer := file.read(2**22), re.DOTALL)
+        first = re.match(rb"\S+ (\x00BFV \x04(...\x00))", buffer := file.read(2**22), re.DOTALL)
         if not first or not (width := int.from_bytes(first[2], "little")):
             return None
         entry = re.compile(rb"(\S{1,%d}) %s" % (_KEY_BYTES, re.escape(first[1])))

@@ -18,7 +18,7 @@ def _device(name: str) -> torch.device:
         raise SasvkitError(f"unknown device '{name}'; use auto, cpu, cuda or cuda:N.")
     if kind == "cpu":
         return torch.device("cpu")
-    index = int(number or os.environ.get("LOCAL_RANK", 0))
+    index = int(number or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise SasvkitError(
             f"GPU {index} was asked for, but torch sees {torch.cuda.device_count()} GPUs; check the driver and "

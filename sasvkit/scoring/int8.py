@@ -64,7 +64,7 @@ class Int8Backbone(Backbone):
 
 
 def load_export(info: BackboneInfo, branches: Sequence[StoredBranch]) -> tuple[Backbone, dict[str, list[Prepared]]]:
-    folder, prompts = export_folder(branches[0]), {}
+    folder, prompts = export_folder(branches[0]), dict[str, list[Prepared]]()
     graphs = [graph_path(folder, info, stage) for stage in range(info.depth + 1)]
     for branch in branches:
         if not all(path.is_file() for path in [prompts_path(branch), *graphs]):

@@ -209,4 +209,4 @@ class System:
 
 
 def _mean(scores: list[np.ndarray]) -> np.ndarray:
-    return np.mean(scores, axis=0, dtype=np.float64)
+    return np.array(scores, np.float64).mean(axis=0)

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: install test test-all lint demo bench
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet '$(TORCH)'
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+test: install
+	$(BIN)/pytest -n 2 -m 'not slow'
+
+test-all: install
+	$(BIN)/pytest -n 2
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/shellcheck --external-sources .ci/run recipes/*.sh tools/*.sh egs/*/*.sh
+
+egs/demo/corpus: | install
+	rm -rf $@.partial
+	$(BIN)/python tools/demo_corpus.py $@.partial
+	mv $@.partial $@
+
+demo: install egs/demo/corpus
+	bash egs/demo/run.sh --corpus egs/demo/corpus
+	@echo "These voices are generated, so the figures prove only that the mechanics work."
+
+bench: install
+	$(BIN)/python tools/bench.py $(BENCH)

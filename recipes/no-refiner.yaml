@@ -1,0 +1,3 @@
+# Ablation: no Refiner in either head.
+base: use.yaml
+model: {refiner: false}

@@ -1,0 +1,4 @@
+# Ablation: all 23 prompts are regular.
+base: use.yaml
+model:
+  prompts: {regular: 23, wavelet: 0}
