@@ -1,0 +1,15 @@
+# USE cut down for a machine without a GPU: 8 layers, heads warmed up on cached layers, then one short prompted epoch.
+# tools/tune_heads.py compares the alternatives on dev and on training attacks left out in turn.
+base: use.yaml
+model: {layers: 8}
+audio: {window: 48000}
+training:
+  augment: {acoustic: 0.5}
+  epochs: 1
+  epoch_size: 640
+asv:
+  training:
+    warmup: {epochs: 40}
+cm:
+  training:
+    warmup: {epochs: 4}
