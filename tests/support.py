@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,13 +13,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from scipy import signal
 
 from sasvkit.cli import main
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("SASVKIT_TEST_DATA", ROOT.parent / "shared" / "data"))
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the measuring data is not here")
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 ENVIRONMENT = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
 RATE = 16_000
 
@@ -118,15 +119,15 @@ def tiny_wav2vec2(folder, kind="Wav2Vec2", stable=True):
 
 
 def voice(speaker, take, spoofed=False, samples=9000):
-    """A speaker is a pitch and a rhythm. A spoof has a whistle that comes and goes."""
+    """A speaker is the set of bands that swell while the others fade, which per-bin normalisation keeps."""
     rng, time = np.random.default_rng([speaker, take, spoofed]), np.arange(samples) / RATE
-    pitch = 90 * 1.17**speaker * rng.uniform(0.995, 1.005)
-    rhythm = 1.02 + np.sin(2 * np.pi * (5 + 2 * (speaker % 4)) * time + rng.uniform(0, 6))
-    sound = 0.1 * rhythm * sum(np.sin(2 * np.pi * pitch * n * time) for n in (2, 3, 5, 8)) / 2
-    if spoofed:
-        whistle = signal.sosfilt(signal.butter(4, 4500, "high", fs=RATE, output="sos"), rng.standard_normal(samples))
-        sound += 0.2 * whistle * (np.sin(2 * np.pi * 11 * time) > 0)
-    return (sound + 0.003 * rng.standard_normal(samples)).astype(np.float32)
+    hertz = np.arange(100, 8000, 100)
+    bands = 1127 * np.log1p(hertz / 700) // 240  # twelve of them; a spoof swells in the top four too
+    own = np.isin(bands, [speaker % 8, (speaker + 1) % 8, (speaker + 3) % 8]) | (spoofed & (bands >= 8))
+    swell = 2 * ((1 + np.sin(2 * np.pi * 6 * time + rng.uniform(0, 6))) / 2) ** 4 - 1
+    periods = np.sin(2 * np.pi * hertz * time[:160, None] + hertz**2 / 7)
+    parts = (np.resize(periods @ chosen, samples) * 3 ** (sign * swell) for chosen, sign in [(own, 1), (~own, -1)])
+    return (0.005 * sum(parts) + 0.001 * rng.standard_normal(samples)).astype(np.float32)
 
 
 def save(path, samples, rate=RATE, **options):
@@ -160,5 +161,5 @@ def tiny_config(path, backbone):
         path,
         f"model: {{backbone: '{backbone}', compression: 16, embedding: 16, refiner_width: 8, pooling_heads: 2}}",
         "audio: {window: 8000}",
-        "training: {epochs: 2, batch_size: 8, lr: 2e-3, warmup: {epochs: 12, batch_size: 8, lr: 1e-2}}",
+        "training: {epochs: 4, batch_size: 8, lr: 3e-3, scale: 10, warmup: {epochs: 10, batch_size: 8, lr: 1e-2}}",
     )

@@ -14,9 +14,13 @@ RATE = 16_000
 VARIANTS = "m1 m2 m3 m4 m5 m6 m7 m8 f1 f2 f3 f4 f5 klatt klatt2 klatt3 croak Annie Andy Denis Lee Gene linda steph"
 SESSIONS, CLIPS_A_SESSION = 2, 4
 WORDS = (
-    "the a my your that every", "green quiet heavy small bright early wooden", "river teacher window engine garden letter",
-    "follows carries watches reaches hides finds", "seven twelve many several both", "bridges apples mountains voices ships",
-)  # fmt: skip
+    "the a my your that every",
+    "green quiet heavy small bright early wooden",
+    "river teacher window engine garden letter",
+    "follows carries watches reaches hides finds",
+    "seven twelve many several both",
+    "bridges apples mountains voices ships",
+)
 SYNCHRONOUS, PITCH = 2, 3  # from speak_lib.h
 
 

@@ -11,21 +11,21 @@ import numpy as np
 import pyarrow as pa
 
 from sasvkit.config_file import load_config
+from sasvkit.evaluation.costs import DEFAULT_COSTS
+from sasvkit.evaluation.curve import Curve, equal_error_point
 from sasvkit.experiment import Experiment
+from sasvkit.fusion.fitted import Fusion
+from sasvkit.fusion.rules import DevScores
+from sasvkit.kaldi.columns import find
 from sasvkit.kaldi.datadir import DataDir
+from sasvkit.kaldi.layouts import NONTARGET, SPOOF, TARGET
+from sasvkit.kaldi.trials import read_key
 from sasvkit.kaldi.writing import utterance_lists, write_lists
+from sasvkit.models.inference import Outputs
 from sasvkit.models.runtime import Runtime
 from sasvkit.parallel import WHOLE
 from sasvkit.scoring.as_norm import Cohort
 from sasvkit.scoring.branches import load_embedders
-from sasvkit.evaluation.costs import DEFAULT_COSTS
-from sasvkit.evaluation.curve import Curve, equal_error_point
-from sasvkit.fusion.fitted import Fusion
-from sasvkit.fusion.rules import DevScores
-from sasvkit.kaldi.columns import find
-from sasvkit.kaldi.layouts import NONTARGET, SPOOF, TARGET
-from sasvkit.kaldi.trials import read_key
-from sasvkit.models.inference import Outputs
 from sasvkit.scoring.pairing import Pairing
 from sasvkit.training.job import train_branch
 from sasvkit.training.layer_cache import LayerCache, cached_outputs
@@ -43,7 +43,7 @@ CM_SETTINGS = {
     "augmented": [*CM_COMMON, AUGMENTED],
     "attention": ["training.warmup.epochs=2", AUGMENTED],
 }
-FUSED_ASV = "asv-augmented"
+FUSED_ASV = "asv-augmented-40-epochs"
 COHORT_TOP = 100
 
 
@@ -99,23 +99,32 @@ class Study:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--precision", default="auto")
-    study = Study(parser.parse_args().precision)
+    parser.add_argument("--skip", nargs="*", default=[], help="settings to leave out, such as asv-plain or cm-plain")
+    options = parser.parse_args()
+    study = Study(options.precision)
     train, dev, speaker_scores = study.train, study.dev, {}
     for name, settings in ASV_SETTINGS.items():
+        if f"asv-{name}" in options.skip:
+            continue
         last = study.fit("asv", f"asv-{name}", settings, train, dev)["dev_eer"]
         speaker_scores[f"asv-{name}"] = kinds = study.speaker_scores(f"asv-{name}")
-        best = [equal_error_point(*(scores[study.labels == c] for c in (TARGET, NONTARGET)))[0] for scores in kinds.values()]
+        best = [
+            equal_error_point(*(scores[study.labels == c] for c in (TARGET, NONTARGET)))[0] for scores in kinds.values()
+        ]
         print(f"ASV {name}: dev EER {last:.1%}; best epoch {best[0]:.1%}, with AS-norm {best[1]:.1%}", flush=True)
     attacks = np.array(train.column("utt2attack").to_pylist())
     for name, settings in CM_SETTINGS.items():
-        for attack in np.unique(attacks[train.spoofed]):
+        for attack in [] if f"cm-{name}" in options.skip else np.unique(attacks[train.spoofed]):
             rest = selection(Path(f"data-tuning/without-{attack}"), [(train, attacks != attack)])
             unseen = selection(Path(f"data-tuning/only-{attack}"), [(train, attacks == attack), (dev, ~dev.spoofed)])
             ignored = shutil.ignore_patterns("copies", "augment.json")
             shutil.copytree("data/train_acoustic", f"{rest.path}_acoustic", ignore=ignored, dirs_exist_ok=True)
             last = study.fit("cm", f"cm-{name}-{attack}", settings, rest, unseen)
             fused = study.fused(speaker_scores[FUSED_ASV], f"cm-{name}-{attack}", unseen)
-            print(f"CM {name} without {attack}: EER {last['dev_eer']:.1%}, loss {last['dev_loss']:.3f}; {fused}", flush=True)
+            print(
+                f"CM {name} without {attack}: EER {last['dev_eer']:.1%}, loss {last['dev_loss']:.3f}; {fused}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -128,11 +128,12 @@ def fuse_experiment(
     team: Team, method: str | None, dev: str, costs: CostModel | None, format_name: str
 ) -> tuple[Fusion, list[Path]]:
     root, written = team.experiment.fusion_folder, list[Path]()
+    first, *others = team.sets
+    if unlike := [name for name in others if team.describe(name) != team.describe(first)]:
+        raise SasvkitError(f"{unlike[0]} and {first} were scored with different --as-norm settings; score them alike.")
     fusion = _fit(team, method, dev, costs)
     results = {}
     for name in team.sets:
-        if team.describe(name) != fusion.branches:
-            raise SasvkitError(f"{name} and {dev} were scored with different --as-norm settings; score them alike.")
         inputs = team.inputs(name)
         results[name] = inputs, fusion.apply(inputs.asv, inputs.cm)
     with locked(root):

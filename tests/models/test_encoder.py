@@ -72,7 +72,9 @@ def test_wavelet_step_is_pywt_dwt2():
         np.testing.assert_allclose(found, np.stack([approximation, *details]).reshape(8, 1024), atol=1e-12)
 
 
-@pytest.mark.parametrize(("kind", "stable"), [("Wav2Vec2", True), ("Wav2Vec2", False), ("WavLM", True), ("Hubert", False)])
+@pytest.mark.parametrize(
+    ("kind", "stable"), [("Wav2Vec2", True), ("Wav2Vec2", False), ("WavLM", True), ("Hubert", False)]
+)
 @torch.no_grad()
 def test_wav2vec2_family_matches_stock_and_hears_prompts(tmp_path, kind, stable):
     folder, samples = tiny_wav2vec2(tmp_path / "model", kind, stable), torch.randn(2, 8000)

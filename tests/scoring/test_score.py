@@ -36,14 +36,18 @@ def heard(monkeypatch):
 
 
 def own_set(name="own", **clips):
-    write(f"data/{name}/wav.scp", *(f"{key} {save(f'{name}/{key}.wav', clip).resolve()}" for key, clip in clips.items()))
+    write(
+        f"data/{name}/wav.scp", *(f"{key} {save(f'{name}/{key}.wav', clip).resolve()}" for key, clip in clips.items())
+    )
 
 
 def test_scores_are_cosines_of_the_stored_embeddings_in_trial_order():
     run("extract --branch asv data/eval")
     vectors, trials = embeddings("exp/asv/eval/embeddings.scp"), [line.split() for line in lines("data/eval/trials")]
     assert [line.split()[:2] for line in lines("exp/asv/eval/scores")] == [trial[:2] for trial in trials]
-    np.testing.assert_allclose(scores("exp/asv/eval/scores"), [vectors[a] @ vectors[b] for a, b, _ in trials], atol=1e-6)
+    np.testing.assert_allclose(
+        scores("exp/asv/eval/scores"), [vectors[a] @ vectors[b] for a, b, _ in trials], atol=1e-6
+    )
 
 
 def test_a_list_outside_the_sets_has_its_own_name_and_extracts_nothing_again(heard):
@@ -161,7 +165,9 @@ def test_unusable_audio_is_refused_by_name_and_the_rest_is_kept(heard):
     assert heard == [2]
 
 
-@pytest.mark.parametrize(("trials", "message"), [(["a nobody"], "1 ids have no audio"), (["a b", "a b"], "1 duplicate")])
+@pytest.mark.parametrize(
+    ("trials", "message"), [(["a nobody"], "1 ids have no audio"), (["a b", "a b"], "1 duplicate")]
+)
 def test_bad_lists_are_refused_before_torch_loads(trials, message):
     own_set(a=voice(1, 0), b=voice(1, 1))
     write("data/own/trials", *trials)
