@@ -80,8 +80,8 @@ def fits(cell: str, name: str) -> bool:
         return cell == "-" or is_number(cell)
     if name in ("enrol", "test") and plain(cell) in TRIAL_LABELS + UTTERANCE_LABELS:
         return False
-    # Only a file's path may hold spaces; anywhere else they mean that the separator is wrong.
-    return name == "_" or len(cell.split()) == 1 or bool(_FILE_NAME.search(cell))
+    # Only a file's path may hold another separator; anywhere else it means that the line was split wrongly.
+    return name == "_" or not re.search(r"[\s;]|,$|^$", cell) or bool(_FILE_NAME.search(cell))
 
 
 def _is_header(cells: list[str], names: list[str]) -> bool:
@@ -104,7 +104,7 @@ def _named_columns(header: list[str], layouts: list[list[str]]) -> list[str] | N
 def detect(lines: Sequence[str], layouts: Sequence[str]) -> Layout:
     """The reading under which most of the first lines make sense; the earlier layout wins a tie."""
     known = [layout.split() for layout in layouts]
-    best: tuple[tuple[int, int, float], Layout] | None = None
+    best: tuple[tuple[int, int, float, bool], Layout] | None = None
     for separator in SEPARATORS:
         rows = [split(line, separator) for line in lines]
         named = _named_columns(rows[0], known) if _is_header(rows[0], []) else None
@@ -114,7 +114,8 @@ def detect(lines: Sequence[str], layouts: Sequence[str]) -> Layout:
             whole = sum(map(all, marks))
             used = sum(name != "_" for name in names) if names is named and whole else 0
             # A header that names too few columns must not hide the ones that a fuller layout reads.
-            merit = (whole, used if used == len(names) else 0, sum(map(sum, marks)) - len(marks) * names.count("_") / 2)
+            fitting = sum(map(sum, marks)) - len(marks) * names.count("_") / 2
+            merit = (whole, used if used == len(names) else 0, fitting, header)
             if best is None or merit > best[0]:
                 best = merit, Layout(names, separator, header)
     assert best is not None

@@ -50,9 +50,10 @@ def test_each_codec_has_its_bit_rate_bandwidth_length_and_alignment(condition, v
     codecs = CONDITIONS[condition]
     expected = TRACK_2.get(condition, [codec.kbps for codec in codecs])
     for path, codec, kbps in zip(encode([vowel] * len(codecs), codecs, Path()), codecs, expected):
-        probe = f"ffprobe -v error -show_entries packet=size -of default=nw=1:nk=1 {path}"
+        kind = codec.container.replace("adts", "aac")
+        probe = f"ffprobe -v error -f {kind} -show_entries packet=size -of default=nw=1:nk=1 {path}"
         payload = sum(map(int, subprocess.check_output(probe.split()).split()))
-        framing = 0.7 if codec.container in ("amr", "ogg") else 0.12 * kbps  # AMR adds up to two bytes a frame
+        framing = 0.2 * kbps if kind == "aac" else 0.7  # AAC's rate is a loose average; AMR adds two bytes a frame
         assert payload * 8 / 1000 / ((len(vowel) + TAIL) / RATE) == pytest.approx(kbps, abs=framing + 0.02 * kbps)
     copies = transcode([vowel] * len(codecs), codecs)
     for copy in copies:
