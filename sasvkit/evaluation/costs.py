@@ -28,6 +28,11 @@ class CostModel:
         return min(self.weights[0], sum(self.weights[1:]))
 
     @property
+    def spoof_share(self) -> float:
+        """Of the cost of accepting all, the part that spoofs cause."""
+        return self.weights[2] / sum(self.weights[1:])
+
+    @property
     def bayes_threshold(self) -> float:
         """Where to cut a log-likelihood ratio."""
         return math.log(sum(self.weights[1:]) / self.weights[0])

@@ -9,7 +9,7 @@ import numpy as np
 from sasvkit.errors import SasvkitError
 from sasvkit.evaluation.costs import CostModel
 from sasvkit.evaluation.curve import equal_error_point
-from sasvkit.fusion.calibration import calibrate, sigmoid
+from sasvkit.fusion.calibration import calibrate, calibrate_jointly, join_ratios, sigmoid
 from sasvkit.kaldi.layouts import NONTARGET, SPOOF, TARGET, TRIAL_LABELS
 
 Parameters = dict[str, float]
@@ -79,22 +79,22 @@ def _gate(formula: Callable[..., np.ndarray], *gates: str) -> Rule:
 
 
 def _fit_llr(dev: DevScores, costs: CostModel) -> Parameters:
-    fitted = {"spoof_share": costs.weights[2] / sum(costs.weights[1:])}
-    for name, classes in {"asv": dev.speakers(dev.asv), "cm": dev.spoofs(dev.cm)}.items():
-        fitted[f"{name}_slope"], fitted[f"{name}_offset"] = calibrate(*classes)
-        if fitted[f"{name}_slope"] <= 0:
-            raise SasvkitError(
-                f"on dev, higher {name.upper()} scores do not mean accept, so they cannot be calibrated; "
-                "check the sign of the scores and the key."
-            )
+    lines = {"asv": calibrate(*dev.speakers(dev.asv)), "cm": calibrate(*dev.spoofs(dev.cm))}
+    if falling := [name for name, (slope, _) in lines.items() if slope <= 0]:
+        raise SasvkitError(
+            f"on dev, higher {falling[0].upper()} scores do not mean accept, so they cannot be calibrated; "
+            "check the sign of the scores and the key."
+        )
+    ratios = np.stack([slope * scores + offset for (slope, offset), scores in zip(lines.values(), (dev.asv, dev.cm))])
+    corrections, fitted = calibrate_jointly(ratios, dev.labels, costs).tolist(), {"spoof_share": costs.spoof_share}
+    for (name, (slope, offset)), (gain, shift) in zip(lines.items(), corrections):
+        fitted |= {f"{name}_slope": gain * slope, f"{name}_offset": gain * offset + shift}
     return fitted
 
 
 def _llr(asv: np.ndarray, cm: np.ndarray, fitted: Parameters) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        speaker_prior, spoof_prior = np.log([1 - fitted["spoof_share"], fitted["spoof_share"]])
     asv, cm = fitted["asv_slope"] * asv + fitted["asv_offset"], fitted["cm_slope"] * cm + fitted["cm_offset"]
-    return -np.logaddexp(speaker_prior - asv, spoof_prior - cm)
+    return join_ratios(asv, cm, fitted["spoof_share"])
 
 
 RULES = {

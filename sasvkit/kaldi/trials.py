@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sasvkit.errors import SasvkitError
 from sasvkit.kaldi.columns import refuse_duplicates
-from sasvkit.kaldi.layouts import SPOOF, TARGET
+from sasvkit.kaldi.layouts import SPOOF, TARGET, UTTERANCE_LABELS
 from sasvkit.kaldi.tables import Table, read_keyed, read_table
 
 TRIAL_LAYOUTS = (
     "flag enrol test",  # VoxCeleb
     "enrol test label",
     "enrol test",
-    "enrol test cm_label label",  # ASVspoof5's track 2 key
-    "enrol test attack label",  # ASVspoof 2019
+    "enrol test attack label",  # ASVspoof 2019; in ASVspoof5's track 2 key the third column is the CM label
     "enrol test _ attack label",  # ASVspoof5's protocol
 )
 UTTERANCE_KEY_LAYOUTS = (
@@ -66,6 +66,8 @@ class Trials:
         else:
             labels = None
         conditions = {name: table[name] for name in ("attack", "codec") if name in table}
+        if "attack" in conditions and set(pc.unique(conditions["attack"]).to_pylist()) <= set(UTTERANCE_LABELS):
+            del conditions["attack"]
         trials = cls(table.path, table.columns.get("enrol"), table["test"], labels, conditions)
         if not allow_repeats:
             refuse_duplicates(trials.keys, table.where, "trials")

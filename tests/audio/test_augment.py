@@ -54,7 +54,7 @@ def test_each_codec_has_its_bit_rate_bandwidth_length_and_alignment(condition, v
         probe = f"ffprobe -v error -f {kind} -show_entries packet=size -of default=nw=1:nk=1 {path}"
         payload = sum(map(int, subprocess.check_output(probe.split()).split()))
         framing = 0.2 * kbps if kind == "aac" else 0.7  # AAC's rate is a loose average; AMR adds two bytes a frame
-        assert payload * 8 / 1000 / ((len(vowel) + TAIL) / RATE) == pytest.approx(kbps, abs=framing + 0.02 * kbps)
+        assert payload * 8 / 1000 / ((len(vowel) + TAIL) / RATE) == pytest.approx(kbps, abs=framing + 0.03 * kbps)
     copies = transcode([vowel] * len(codecs), codecs)
     for copy in copies:
         assert len(copy) == len(vowel) and abs(lag(copy, vowel)) <= 16

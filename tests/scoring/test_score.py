@@ -91,8 +91,9 @@ def test_as_norm_follows_its_definition():
         tops = [np.sort(cohort @ dev[key])[-4:] for key in (enrol, test)]
         expected.append(np.mean([(dev[enrol] @ dev[test] - top.mean()) / top.std() for top in tops]))
     np.testing.assert_allclose(scores("exp/asv/dev/scores"), expected, atol=1e-3)
-    assert "AS-normalised" in refusal("fuse --method product")
     assert "score them alike" in refusal("fuse --method llr")
+    run("score --branch asv data/eval/trials --as-norm 4")
+    assert "AS-normalised" in refusal("fuse --method product")
 
 
 @pytest.mark.parametrize("jobs", [2, 5, 30])
