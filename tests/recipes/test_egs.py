@@ -1,0 +1,89 @@
+"""run.sh from stage 1 to 6 on a tree in each corpus's layout."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.corpora import trees
+from tests.support import ROOT, lines, needs_ffmpeg, run, shell, write
+
+QUICK = "--set training.epochs=1 --set training.warmup.epochs=4"
+
+
+@pytest.fixture(autouse=True)
+def _checkout():
+    for name in ("recipes", "tools", "egs"):
+        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("data", "exp", "corpus", ".settings"))
+
+
+def results(recipe):
+    return Path(f"egs/{recipe}/exp/report/RESULTS.md").read_text()
+
+
+@pytest.mark.slow
+def test_spoofceleb_resumes_at_a_bare_stage_and_voxceleb2_adds_a_branch(corpus, config):
+    shell(f"bash egs/spoofceleb/run.sh --corpus {corpus} --config {config} {QUICK} --stop-stage 2")
+    assert not Path("egs/spoofceleb/exp/asv").exists()
+    assert "min a-DCF" in shell("bash egs/spoofceleb/run.sh --stage 3").out
+    exp = Path("egs/spoofceleb/exp")
+    assert len(lines(exp / "fusion/eval/submission-wildspoof.tsv")) == 39
+    before = lines(exp / "cm/eval/scores")
+    shell(f"bash egs/voxceleb2/run.sh --corpus {trees.voxceleb(Path('vox'))} --config {config} {QUICK}")
+    assert run("info --json --exp", exp).json["fusion"]["branches"] == ["asv", "asv_vox2", "cm"]
+    assert lines(exp / "cm/eval/scores") == before and "asv_vox2" in results("spoofceleb")
+
+
+@pytest.mark.slow
+@needs_ffmpeg
+def test_asvspoof5_with_codecs_on_two_ranks(config):
+    corpus, options = trees.asvspoof5(Path("my corpus")), "--set training.augment.codec=0.35 --ngpu 0 --nproc 2 --nj 2"
+    shell(f"bash egs/asvspoof5/run.sh --corpus '{corpus}' --config {config} {QUICK} {options}")
+    assert "eval by attack" in results("asvspoof5") and "| C01 |" in results("asvspoof5")
+    submission = lines("egs/asvspoof5/exp/fusion/eval/submission-asvspoof5.tsv")
+    assert submission[0] == "spk\tfilename\tcm-score\tasv-score\tsasv-score" and len(submission) == 43
+
+
+@pytest.mark.slow
+def test_asvspoof2019_with_a_kaldi_launcher_as_norm_and_llr(config):
+    launcher = write(
+        "launcher",
+        "#!/usr/bin/env bash",
+        'mkdir -p "${2%/*}"; count=${1#*:} log=$2; shift 2',
+        'for job in $(seq "$count"); do "${@//JOB/$job}" 2>"${log/JOB/$job}" || exit 1; done',
+    ).resolve()
+    launcher.chmod(0o755)
+    options = f"{QUICK} --set system.fusion=llr --set system.as_norm=4 --nj 2"
+    command = f"bash egs/asvspoof2019/run.sh --corpus {trees.asvspoof2019(Path('la'))} --config {config} {options}"
+    shell(command, SASVKIT_KALDI_CMD=str(launcher))
+    assert "fusion (llr) eval by attack" in results("asvspoof2019")
+    Path("egs/asvspoof2019/data/dev/.feats.json").unlink()
+    said = shell(command, code=1, SASVKIT_KALDI_CMD=str(launcher)).err
+    assert "was not written by sasvkit" in said and "a job failed" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("", "--corpus"),
+        ("--corpus nowhere", "check the path"),
+        ("--corpus tools", "metadata/train.csv"),
+        ("--stage 3", "run stage 1 first"),
+        ("--stage 5 --stop-stage 2", "nothing would run"),
+        ("--corpos x", "--corpos"),
+        ("--corpus tools --config missing.yaml", "does not exist"),
+        ("--corpus tools --ngpu 64", "--ngpu 0 --config recipes/cpu.yaml"),
+    ],
+)
+def test_a_new_users_mistakes_say_what_to_do(options, advice):
+    outcome = shell(f"bash egs/spoofceleb/run.sh {options}", code=None)
+    assert outcome.code and advice in outcome.err and "Traceback" not in outcome.err
+
+
+@pytest.mark.slow
+def test_stages_out_of_order_and_no_network(corpus):
+    shell(f"bash egs/spoofceleb/run.sh --corpus {corpus} --stop-stage 1")
+    for stage in (4, 5, 6):
+        assert "stage 3" in shell(f"! bash egs/spoofceleb/run.sh --stage {stage}").err
+    said = shell("! bash egs/spoofceleb/run.sh --stage 3", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path.cwd())).err
+    assert "hf download facebook/w2v-bert-2.0" in said and "Traceback" not in said

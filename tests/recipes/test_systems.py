@@ -1,0 +1,54 @@
+"""Every YAML in recipes/, shrunk, through training, scoring, fusion and evaluation."""
+
+from pathlib import Path
+
+import pytest
+
+from sasvkit.config_file import load_config
+from sasvkit.experiment import Experiment
+from tests.support import ROOT, run, tiny_wav2vec2, write
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("recipe", sorted(path.name for path in ROOT.glob("recipes/*.yaml")))
+def test_the_system_runs_every_stage_and_fits_a_small_set(recipe, prepared, backbone):
+    system = load_config("asv", Path(recipe)).system
+    for task in system.branches:
+        full = load_config(task, Path(recipe))
+        source = full.model.backbone
+        if source:
+            kind = "WavLM" if "wavlm" in source else "Wav2Vec2"
+            source = backbone if "w2v-bert" in source else tiny_wav2vec2(kind, kind)
+        for kind in full.training.augment:
+            run("augment data/train --kind", kind)
+        tiny = write(
+            "tiny.yaml",
+            f"base: {recipe}",
+            f"{task}:",
+            f"  model: {{backbone: {source or 'null'}, layers: null, channels: 32, embedding: 32, compression: 16}}",
+            "  audio: {window: 8000}",
+            "  training: {epochs: 12, epoch_size: 48, batch_size: 8, lr: 3e-3, scale: 10, warmup: {epochs: 0}}",
+        )
+        run("train-branch --branch", task, "--config", tiny)
+        losses = [entry["loss"] for entry in Experiment(Path("exp")).branch(task).record["history"]]
+        assert min(losses[-3:]) < 0.6 * losses[0], (task, losses)
+    run("score data/dev data/eval")
+    run("fuse", "--branch sasv" if task == "sasv" else f"--method {system.fusion}")
+    fused = run("evaluate --json --bootstrap 0").json["results"][1]
+    assert fused["system"].startswith("fusion") and fused["sasv_eer"] < 0.35
+
+
+def test_the_full_24_layers_train_and_score(prepared):
+    for name in ("train", "dev"):
+        kept = [line for line in Path(f"data/{name}/wav.scp").read_text().splitlines() if line.split()[0][5] in "14"]
+        write(f"data/{name}/wav.scp", *(line for line in kept if line.split()[0].endswith(("-0.flac", "-1.flac"))))
+    Path("data/dev/trials").unlink()
+    steps = "--set training.epochs=1 --set training.epoch_size=4 --set training.batch_size=2 --set training.dev_limit=4"
+    for branch in ("asv", "cm"):
+        run("train-branch --branch", branch, steps)
+    run("score", write("trials.txt", "a00/d1/clip-0.flac a00/d1/clip-1.flac"))
+    found = run("info --json").json["branches"]
+    assert [(it["layers"], it["parameters"]["prompts"], it["scores"]) for it in found.values()] == [
+        (24, 565_248, {"trials": "current"})
+    ] * 2
