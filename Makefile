@@ -33,4 +33,4 @@ demo: install egs/demo/corpus
 	@echo "These voices are generated, so the figures prove only that the mechanics work."
 
 bench: install
-	$(BIN)/python tools/bench.py $(BENCH)
+	$(BIN)/python -m tools.bench $(BENCH)

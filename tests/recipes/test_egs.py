@@ -58,7 +58,7 @@ def test_asvspoof2019_with_a_kaldi_launcher_as_norm_and_llr(config):
     shell(command, SASVKIT_KALDI_CMD=str(launcher))
     assert "fusion (llr) eval by attack" in results("asvspoof2019")
     Path("egs/asvspoof2019/data/dev/.feats.json").unlink()
-    said = shell(command, code=1, SASVKIT_KALDI_CMD=str(launcher)).err
+    said = shell(f"! {command}", SASVKIT_KALDI_CMD=str(launcher)).err
     assert "was not written by sasvkit" in said and "a job failed" in said
 
 

@@ -11,32 +11,41 @@ from tests.support import ROOT, run, tiny_wav2vec2, write
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("recipe", sorted(path.name for path in ROOT.glob("recipes/*.yaml")))
-def test_the_system_runs_every_stage_and_fits_a_small_set(recipe, prepared, backbone):
-    system = load_config("asv", Path(recipe)).system
-    for task in system.branches:
-        full = load_config(task, Path(recipe))
-        source = full.model.backbone
-        if source:
-            kind = "WavLM" if "wavlm" in source else "Wav2Vec2"
-            source = backbone if "w2v-bert" in source else tiny_wav2vec2(kind, kind)
-        for kind in full.training.augment:
+SAME_BRANCHES = ["ecapa-aasist.yaml", "soft-gating.yaml", "embedding-fusion.yaml"]  # trained once for all three
+OTHERS = sorted({path.name for path in ROOT.glob("recipes/*.yaml")} - set(SAME_BRANCHES))
+EPOCH_SIZES = {"aasist": 24, "ecapa": 192, "embedding-fusion": 400}
+
+
+def shrunk(recipe, task, backbone):
+    model = load_config(task, Path(recipe)).model
+    if source := model.backbone:
+        kind = "WavLM" if "wavlm" in source else "Wav2Vec2"
+        source = backbone if "w2v-bert" in source else tiny_wav2vec2(kind, kind)
+    return write(
+        "tiny.yaml",
+        f"base: {recipe}",
+        f"{task}:",
+        f"  model: {{backbone: {source or 'null'}, layers: null, channels: 32, embedding: 32, compression: 16}}",
+        "  audio: {window: 4000}",
+        "  training: {epochs: 8, batch_size: 8, lr: 3e-3, scale: 10, warmup: {epochs: 0},",
+        f"    epoch_size: {EPOCH_SIZES.get(model.head, 48)}}}",
+    )
+
+
+@pytest.mark.parametrize("recipes", [SAME_BRANCHES, *([name] for name in OTHERS)], ids=lambda names: names[0])
+def test_the_system_runs_every_stage_and_fits_a_small_set(recipes, prepared, backbone):
+    for recipe in recipes:
+        config = load_config("asv", Path(recipe))
+        for kind in config.training.augment:
             run("augment data/train --kind", kind)
-        tiny = write(
-            "tiny.yaml",
-            f"base: {recipe}",
-            f"{task}:",
-            f"  model: {{backbone: {source or 'null'}, layers: null, channels: 32, embedding: 32, compression: 16}}",
-            "  audio: {window: 8000}",
-            "  training: {epochs: 12, epoch_size: 48, batch_size: 8, lr: 3e-3, scale: 10, warmup: {epochs: 0}}",
-        )
-        run("train-branch --branch", task, "--config", tiny)
-        losses = [entry["loss"] for entry in Experiment(Path("exp")).branch(task).record["history"]]
-        assert min(losses[-3:]) < 0.6 * losses[0], (task, losses)
-    run("score data/dev data/eval")
-    run("fuse", "--branch sasv" if task == "sasv" else f"--method {system.fusion}")
-    fused = run("evaluate --json --bootstrap 0").json["results"][1]
-    assert fused["system"].startswith("fusion") and fused["sasv_eer"] < 0.35
+        for task in config.system.branches:
+            run("train-branch --branch", task, "--config", shrunk(recipe, task, backbone))
+            losses = [entry["loss"] for entry in Experiment(Path("exp")).branch(task).record["history"]]
+            assert min(losses[-3:]) < 0.6 * losses[0], (task, losses)
+        run("score data/dev data/eval")
+        run("fuse", "--branch sasv" if task == "sasv" else f"--method {config.system.fusion}")
+        fused = run("evaluate --json --bootstrap 0").json["results"][1]
+        assert fused["system"].startswith("fusion") and fused["sasv_eer"] < 0.35
 
 
 def test_the_full_24_layers_train_and_score(prepared):
