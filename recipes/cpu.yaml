@@ -7,9 +7,12 @@ training:
   augment: {acoustic: 0.5}
   epochs: 1
   epoch_size: 640
+  prompt_lr: 1e-3 # 40 steps at the head's rate would leave the prompts where they start
+  ramp: 0.1
 asv:
   training:
     warmup: {epochs: 40}
 cm:
   training:
-    warmup: {epochs: 4}
+    warmup: {epochs: 2}
+system: {fusion: llr}
