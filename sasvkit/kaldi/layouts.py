@@ -92,6 +92,11 @@ def _is_header(cells: list[str], names: list[str]) -> bool:
     return len(cells) > 1 and 2 * sum(known) >= len(cells) and not values
 
 
+def is_only_headings(line: str, separator: str) -> bool:
+    cells = split(line, separator)
+    return len(cells) > 1 and all(map(column_of, cells))
+
+
 def _named_columns(header: list[str], layouts: list[list[str]]) -> list[str] | None:
     """The header's own column order, if it names all that some layout needs."""
     names = [column_of(cell) or "_" for cell in header]
@@ -110,7 +115,9 @@ def detect(lines: Sequence[str], layouts: Sequence[str]) -> Layout:
         named = _named_columns(rows[0], known) if _is_header(rows[0], []) else None
         for names in ([named] if named else []) + known:
             header = _is_header(rows[0], names)
-            marks = [list(map(fits, row, names)) for row in rows[header:] if len(row) == len(names)]
+            shortest = max(number for number, name in enumerate(names, 1) if name != "_") if names is named else 0
+            sized = (row for row in rows[header:] if (shortest or len(names)) <= len(row) <= len(names))
+            marks = [list(map(fits, row, names)) for row in sized]
             whole = sum(map(all, marks))
             used = sum(name != "_" for name in names) if names is named and whole else 0
             # A header that names too few columns must not hide the ones that a fuller layout reads.

@@ -1,7 +1,7 @@
 """Lists as columns of text, however an editor or a spreadsheet saved them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -141,6 +141,9 @@ def read_table(path: Path, *accepted: str) -> Table:
     """Read a list that has one of the `accepted` layouts (see `layouts`). Every cell stays text."""
     sample, blocks = _start(path)
     layout = layouts.detect([line for _, line in sample], accepted)
+    for number, line in sample[1:]:
+        if any(layouts.is_only_headings(line, separator) for separator in layouts.SEPARATORS):
+            raise SasvkitError(f"{path}:{number}: a header must be the first line; remove it or what is above it.")
     if layout.has_header:
         blocks = _without_header(blocks, sample[0][0])
     parts = [_parse_tidy(block, layout) or _parse_lines(path, line, block, layout) for line, block in blocks]
@@ -163,8 +166,7 @@ def read_keyed(path: Path) -> Table:
     sample, blocks = _start(path)
     found = re.search(r"\s*[,;]|\s", sample[0][1].strip())
     separator = found[0].strip() or " " if found else " "
-    headings: Sequence[str] = layouts.split(sample[0][1], separator)
-    has_header = len(headings) > 1 and all(map(layouts.column_of, headings))
+    has_header = layouts.is_only_headings(sample[0][1], separator)
     if has_header:
         blocks = _without_header(blocks, sample[0][0])
     keys, values = [], []

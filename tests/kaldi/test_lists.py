@@ -77,6 +77,7 @@ def test_other_label_spellings_column_orders_and_gzip():
     assert read_key(write("a", "x y Target", "x z Non-Target", "x w SPOOF")).labels.tolist() == [0, 1, 2]
     assert rows_of(read_key(write("b", "label,test,enrol", "spoof,y,x"))) == [("x", "y", "spoof")]
     assert rows_of(read_key(write("c", "1 a.wav b.wav", "0 a.wav c.wav")))[1] == ("a.wav", "c.wav", "nontarget")
+    assert read_trials(write("e", "enrol,test,Remarks", "x,y,", "x,z,loud")).test.to_pylist() == ["y", "z"]
     Path("d.gz").write_bytes(gzip.compress(joined(ROWS).encode()))
     assert rows_of(read_key(Path("d.gz"))) == ROWS
 
@@ -92,6 +93,7 @@ def test_other_label_spellings_column_orders_and_gzip():
         (b"a b 1\na c 2\n\na b 3\n", r"list:4: 1 duplicate trials \(a b\)"),
         (b"a b 1\na c nan\na d inf\n", r"list:2: 2 values are NaN or infinite \(c, d\)"),
         (b"a;b;0,5\na;c;0,25\n", "list:1: '0,5' is not a number"),
+        (b"Exported on 2026\nenrol test score\na b 1\n", "list:2: a header must be the first line"),
         (b"a b 1\na c 2\na\n", "list:3: expected"),
         (b"a b 1 target\na c 2 targte\n", "list:2: unknown label 'targte'"),
     ],
