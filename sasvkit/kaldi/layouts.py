@@ -110,11 +110,11 @@ def detect(lines: Sequence[str], layouts: Sequence[str]) -> Layout:
     """The reading under which most of the first lines make sense; the earlier layout wins a tie."""
     known = [layout.split() for layout in layouts]
     best: tuple[tuple[int, int, float, bool], Layout] | None = None
-    for separator in SEPARATORS:
+    for separator in [it for it in SEPARATORS if is_only_headings(lines[0], it)] or SEPARATORS:
         rows = [split(line, separator) for line in lines]
         named = _named_columns(rows[0], known) if _is_header(rows[0], []) else None
         for names in ([named] if named else []) + known:
-            header = _is_header(rows[0], names)
+            header = names is named or _is_header(rows[0], names)
             shortest = max(number for number, name in enumerate(names, 1) if name != "_") if names is named else 0
             sized = (row for row in rows[header:] if (shortest or len(names)) <= len(row) <= len(names))
             marks = [list(map(fits, row, names)) for row in sized]
