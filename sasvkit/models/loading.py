@@ -48,6 +48,8 @@ def place(backbone: Backbone, runtime: Runtime) -> Backbone:
     backbone.to(runtime.device)
     if runtime.compiled:
         backbone.compile_layers()
+        # Prompts and audio, with and without gradients, in full and last batches: more than torch's eight variants.
+        torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 32)
     return backbone
 
 

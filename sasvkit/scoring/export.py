@@ -62,7 +62,8 @@ def _export_stage(backbone: Conformer, stage: int, path: Path) -> None:
         examples = torch.zeros(1, 50, width), torch.zeros(1, 4, width), torch.zeros(1, 4, 3 * width)
         exact = Path(scratch) / "exact.onnx"
         _trace(_LayerStage(backbone, stage - 1), dict(zip(INPUTS, examples)), exact)
-        quantize_dynamic(exact, temporary, op_types_to_quantize=["MatMul"], per_channel=True)
+        # Seven-bit weights cannot saturate the fast kernels of CPUs without VNNI; the safe kernels are half as fast.
+        quantize_dynamic(exact, temporary, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
 
 
 @torch.no_grad()

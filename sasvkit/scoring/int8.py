@@ -39,7 +39,6 @@ def _session(path: Path) -> Any:
     options.intra_op_num_threads = torch.get_num_threads()
     options.enable_cpu_mem_arena = False  # each layer would keep an arena of its own
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle layers' threads hold the cores
-    options.add_session_config_entry("session.x64quantprecision", "1")  # no saturation on CPUs without VNNI
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception:  # ONNX Runtime's errors share no other base

@@ -35,8 +35,9 @@ class LayerCache:
         return self.folder / f"{signature:016x}.npy"
 
     def _compute(self, windows: list[np.ndarray]) -> np.ndarray:
+        features = self.windowing.batch(windows).features(self.runtime.device)
         with self.runtime.autocast():
-            trunk = Trunk(self.backbone, self.windowing.batch(windows).features(self.runtime.device))
+            trunk = Trunk(self.backbone, features)
             layers = [trunk.output(index).half() for index in range(self.backbone.info.depth)]
         return torch.stack(layers, dim=1).cpu().numpy()
 
