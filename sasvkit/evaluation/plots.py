@@ -94,6 +94,7 @@ def branch_figures(branch: StoredBranch) -> Iterator[tuple[str, Figure]]:
             if warm:
                 axes.axvspan(0.5, warm + 0.5, color="0.93", zorder=0, label="warm-up")
             axes.locator_params(axis="x", integer=True)
+            axes.set_ylim(bottom=0)
             axes.legend()
             yield title, figure
     if streams := branch.record.get("layer_weights"):
