@@ -21,12 +21,14 @@ def shrunk(recipe, task, backbone):
     if source := model.backbone:
         kind = "WavLM" if "wavlm" in source else "Wav2Vec2"
         source = backbone if "w2v-bert" in source else tiny_wav2vec2(kind, kind)
+    # A random waveform encoder hears mostly the phase, so its windows hold whole clips and never shift.
+    window = 16_000 if source and source != backbone else 4000
     return write(
         "tiny.yaml",
         f"base: {recipe}",
         f"{task}:",
         f"  model: {{backbone: {source or 'null'}, layers: null, channels: 32, embedding: 32, compression: 16}}",
-        "  audio: {window: 4000}",
+        f"  audio: {{window: {window}}}",
         "  training: {epochs: 8, batch_size: 8, lr: 3e-3, scale: 10, warmup: {epochs: 0},",
         f"    epoch_size: {EPOCH_SIZES.get(model.head, 48)}}}",
     )
