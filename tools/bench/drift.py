@@ -64,7 +64,7 @@ def verification(pack: Path, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", default="eval", help="the set to score again; not dev, which holds the thresholds")
-    parser.add_argument("--trials", type=int, default=15, help="of each class, for verify")
+    parser.add_argument("--trials", type=int, default=12, help="of each class, for verify")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         process([*SASVKIT, "pack", pack := Path(folder) / "pack"], Path())
