@@ -114,7 +114,9 @@ def main() -> None:
         print(f"ASV {name}: dev EER {last:.1%}; best epoch {best[0]:.1%}, with AS-norm {best[1]:.1%}", flush=True)
     attacks = np.array(train.column("utt2attack").to_pylist())
     for name, settings in CM_SETTINGS.items():
-        for attack in [] if f"cm-{name}" in options.skip else np.unique(attacks[train.spoofed]):
+        if f"cm-{name}" in options.skip:
+            continue
+        for attack in np.unique(attacks[train.spoofed]):
             rest = selection(Path(f"data-tuning/without-{attack}"), [(train, attacks != attack)])
             unseen = selection(Path(f"data-tuning/only-{attack}"), [(train, attacks == attack), (dev, ~dev.spoofed)])
             ignored = shutil.ignore_patterns("copies", "augment.json")

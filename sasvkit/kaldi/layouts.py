@@ -92,6 +92,10 @@ def _is_header(cells: list[str], names: list[str]) -> bool:
     return len(cells) > 1 and 2 * sum(known) >= len(cells) and not values
 
 
+def needed_columns(names: list[str]) -> list[int]:
+    return [index for index, name in enumerate(names) if name != "_"]
+
+
 def is_only_headings(line: str, separator: str) -> bool:
     cells = split(line, separator)
     return len(cells) > 1 and all(map(column_of, cells))
@@ -115,11 +119,11 @@ def detect(lines: Sequence[str], layouts: Sequence[str]) -> Layout:
         named = _named_columns(rows[0], known) if _is_header(rows[0], []) else None
         for names in ([named] if named else []) + known:
             header = names is named or _is_header(rows[0], names)
-            shortest = max(number for number, name in enumerate(names, 1) if name != "_") if names is named else 0
-            sized = (row for row in rows[header:] if (shortest or len(names)) <= len(row) <= len(names))
+            shortest = needed_columns(names)[-1] + 1 if names is named else len(names)
+            sized = (row for row in rows[header:] if shortest <= len(row) <= len(names))
             marks = [list(map(fits, row, names)) for row in sized]
             whole = sum(map(all, marks))
-            used = sum(name != "_" for name in names) if names is named and whole else 0
+            used = len(needed_columns(names)) if names is named and whole else 0
             # A header that names too few columns must not hide the ones that a fuller layout reads.
             fitting = sum(map(sum, marks)) - len(marks) * names.count("_") / 2
             merit = (whole, used if used == len(names) else 0, fitting, header)

@@ -121,7 +121,7 @@ def _parse_tidy(block: str, layout: layouts.Layout) -> list[pa.Array] | None:
 
 def _parse_lines(path: Path, first_line: int, block: str, layout: layouts.Layout) -> list[pa.Array]:
     names = layout.names
-    needed = [index for index, name in enumerate(names) if name != "_"]
+    needed = layouts.needed_columns(names)
     rows = []
     for number, line in _entries(first_line, block):
         for separator in (layout.separator, *layouts.SEPARATORS):

@@ -6,7 +6,7 @@ import pytest
 
 from sasvkit.config_file import load_config
 from sasvkit.experiment import Experiment
-from tests.support import ROOT, run, tiny_wav2vec2, write
+from tests.support import ROOT, lines, run, tiny_wav2vec2, write
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +52,7 @@ def test_the_system_runs_every_stage_and_fits_a_small_set(recipes, prepared, bac
 
 def test_the_full_24_layers_train_and_score(prepared):
     for name in ("train", "dev"):
-        kept = [line for line in Path(f"data/{name}/wav.scp").read_text().splitlines() if line.split()[0][5] in "14"]
+        kept = [line for line in lines(f"data/{name}/wav.scp") if line.split()[0][5] in "14"]
         write(f"data/{name}/wav.scp", *(line for line in kept if line.split()[0].endswith(("-0.flac", "-1.flac"))))
     Path("data/dev/trials").unlink()
     steps = "--set training.epochs=1 --set training.epoch_size=4 --set training.batch_size=2 --set training.dev_limit=4"
