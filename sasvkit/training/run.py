@@ -21,6 +21,7 @@ from sasvkit.models.runtime import Runtime
 from sasvkit.scoring.extraction import Extractor
 from sasvkit.scoring.options import ModelOptions
 from sasvkit.storage import replacing, write_arrays, write_text
+from sasvkit.training.allocator import keep_freed_memory
 from sasvkit.training.audio_phases import AudioPhases
 from sasvkit.training.dev_set import DevSet
 from sasvkit.training.job import Job
@@ -115,6 +116,8 @@ def _store(job: Job, trainer: Trainer, backbone: BackboneInfo | None) -> None:
 def run(job: Job) -> None:
     settings, slot = job.config.runtime, job.slot
     runtime = Runtime.choose(settings.device, settings.precision, settings.compile)
+    if not runtime.on_gpu:
+        keep_freed_memory()
     with joined(runtime.device) as ranks:
         listing = slot.folder / "skipped.txt" if ranks.leads else None
         if listing and not job.resumes:

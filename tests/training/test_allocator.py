@@ -1,0 +1,27 @@
+import platform
+import subprocess
+import sys
+
+import pytest
+
+# In a process of its own, since the setting lasts.
+STEPS = """
+import resource, sys
+from sasvkit.training.allocator import keep_freed_memory
+
+if sys.argv[1] == "kept":
+    keep_freed_memory()
+b"x" * int(sys.argv[2])
+before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+for _ in range(10):
+    b"x" * int(sys.argv[2])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+def test_later_steps_reuse_the_memory_of_the_first():
+    plain, kept = (
+        int(subprocess.check_output([sys.executable, "-c", STEPS, mode, str(2**26)])) for mode in ("plain", "kept")
+    )
+    assert kept < plain / 10
