@@ -23,10 +23,10 @@ BRANCHES = {
     "asv": ("asv", "cpu.yaml", []),
     "cm": ("cm", "cpu.yaml", []),
     "cm-summed": ("cm", "cpu.yaml", [*HEADS_ONLY, "model.layer_fusion=weighted-sum"]),
-    "ecapa": ("asv", "ecapa-aasist.yaml", [*SCRATCH, "model.channels=256", "training.epochs=15"]),
-    "aasist": ("cm", "ecapa-aasist.yaml", [*SCRATCH, "audio.window=8000", "training.epochs=2"]),
+    "ecapa": ("asv", "ecapa-aasist.yaml", [*SCRATCH, "model.channels=256", "training.epochs=25"]),
+    "aasist": ("cm", "ecapa-aasist.yaml", [*SCRATCH, "audio.window=8000", "training.epochs=3"]),
     "mlp": ("sasv", "embedding-fusion.yaml", ["model.inputs=[ecapa, aasist]"]),
-    "ska-tdnn": ("sasv", "ska-tdnn.yaml", [*SCRATCH, "model.channels=128", "audio.window=32240", "training.epochs=10"]),
+    "ska-tdnn": ("sasv", "ska-tdnn.yaml", [*SCRATCH, "model.channels=128", "audio.window=32240", "training.epochs=20"]),
     "cascade-asv": ("asv", "cascade.yaml", [*WAV2VEC2, *HEADS_ONLY, "model.channels=256", "training.warmup.epochs=10"]),
     "cascade-cm": (
         "cm",
