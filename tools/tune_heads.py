@@ -30,7 +30,7 @@ from sasvkit.scoring.pairing import Pairing
 from sasvkit.training.job import train_branch
 from sasvkit.training.layer_cache import LayerCache, cached_outputs
 
-HEAD_ONLY = ["model.layers=8", "audio.window=48000", "training.epochs=0"]
+HEAD_ONLY = ["audio.window=48000", "training.epochs=0"]
 AUGMENTED = "training.augment={acoustic: 0.5}"
 ASV_SETTINGS = {
     "plain": ["training.warmup.epochs=20"],
@@ -43,7 +43,6 @@ CM_SETTINGS = {
     "augmented": [*CM_COMMON, AUGMENTED],
     "attention": ["training.warmup.epochs=2", AUGMENTED],
 }
-FUSED_ASV = "asv-augmented-40-epochs"
 COHORT_TOP = 100
 
 
@@ -58,8 +57,9 @@ def selection(folder: Path, parts: list[tuple[DataDir, np.ndarray]]) -> DataDir:
 
 
 class Study:
-    def __init__(self, precision: str) -> None:
-        self.experiment, self.precision = Experiment(Path("exp-tuning")), precision
+    def __init__(self, precision: str, layers: int) -> None:
+        self.experiment, self.precision = Experiment(Path(f"exp-tuning-{layers}-{precision}")), precision
+        self.common = [*HEAD_ONLY, f"model.layers={layers}", f"runtime.precision={precision}"]
         self.train, self.dev = DataDir.read(Path("data/train")), DataDir.read(Path("data/dev"))
         trials = read_key(Path("data/dev/trials"))
         pairing = Pairing.of(trials, self.dev.enrolments)
@@ -67,7 +67,7 @@ class Study:
 
     def fit(self, task: str, name: str, settings: list[str], train: DataDir, dev: DataDir) -> dict:
         """The last epoch's figures, not the best's, which was chosen on the very data that judges it."""
-        config = load_config(task, None, [*HEAD_ONLY, f"runtime.precision={self.precision}", *settings])
+        config = load_config(task, None, [*self.common, *settings])
         train_branch(self.experiment, name, config, train, dev)
         return self.experiment.branch(name).record["history"][-1]
 
@@ -99,17 +99,19 @@ class Study:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--layers", type=int, default=8)
     parser.add_argument("--skip", nargs="*", default=[], help="settings to leave out, such as asv-plain or cm-plain")
     options = parser.parse_args()
-    study = Study(options.precision)
-    train, dev, speaker_scores = study.train, study.dev, {}
+    study = Study(options.precision, options.layers)
+    train, dev, speaker_scores = study.train, study.dev, {}  # the last ASV setting is the one that is fused
     for name, settings in ASV_SETTINGS.items():
         if f"asv-{name}" in options.skip:
             continue
         last = study.fit("asv", f"asv-{name}", settings, train, dev)["dev_eer"]
-        speaker_scores[f"asv-{name}"] = kinds = study.speaker_scores(f"asv-{name}")
+        speaker_scores = study.speaker_scores(f"asv-{name}")
         best = [
-            equal_error_point(*(scores[study.labels == c] for c in (TARGET, NONTARGET)))[0] for scores in kinds.values()
+            equal_error_point(*(scores[study.labels == c] for c in (TARGET, NONTARGET)))[0]
+            for scores in speaker_scores.values()
         ]
         print(f"ASV {name}: dev EER {last:.1%}; best epoch {best[0]:.1%}, with AS-norm {best[1]:.1%}", flush=True)
     attacks = np.array(train.column("utt2attack").to_pylist())
@@ -122,7 +124,7 @@ def main() -> None:
             ignored = shutil.ignore_patterns("copies", "augment.json")
             shutil.copytree("data/train_acoustic", f"{rest.path}_acoustic", ignore=ignored, dirs_exist_ok=True)
             last = study.fit("cm", f"cm-{name}-{attack}", settings, rest, unseen)
-            fused = study.fused(speaker_scores[FUSED_ASV], f"cm-{name}-{attack}", unseen)
+            fused = study.fused(speaker_scores, f"cm-{name}-{attack}", unseen)
             print(
                 f"CM {name} without {attack}: EER {last['dev_eer']:.1%}, loss {last['dev_loss']:.3f}; {fused}",
                 flush=True,
