@@ -11,17 +11,15 @@ from sasvkit.training.allocator import keep_freed_memory
 
 if sys.argv[1] == "kept":
     keep_freed_memory()
-b"x" * int(sys.argv[2])
+b"x" * 2**26
 before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 for _ in range(10):
-    b"x" * int(sys.argv[2])
+    b"x" * 2**26
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
 def test_later_steps_reuse_the_memory_of_the_first():
-    plain, kept = (
-        int(subprocess.check_output([sys.executable, "-c", STEPS, mode, str(2**26)])) for mode in ("plain", "kept")
-    )
+    plain, kept = (int(subprocess.check_output([sys.executable, "-c", STEPS, mode])) for mode in ("plain", "kept"))
     assert kept < plain / 10
