@@ -8,14 +8,14 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sasvkit.errors import AudioError, SasvkitError
+from sasvkit.base.errors import AudioError, SasvkitError
 
 if TYPE_CHECKING:
-    from sasvkit.scoring.decision import Decision
-    from sasvkit.scoring.system import System
+    from sasvkit.system.decision import Decision
+    from sasvkit.system.system import System
 
 __all__ = ["AudioError", "Decision", "SasvkitError", "System", "load"]
-_LAZY = {"Decision": "sasvkit.scoring.decision", "System": "sasvkit.scoring.system"}
+_LAZY = {"Decision": "sasvkit.system.decision", "System": "sasvkit.system.system"}
 
 
 def load(
@@ -27,8 +27,8 @@ def load(
     speakers: str | os.PathLike[str] | None = None,
 ) -> "System":
     """Open an experiment or a packed system, by folder or Hugging Face id. Models load when they are first needed."""
-    from sasvkit.scoring.options import ModelOptions
-    from sasvkit.scoring.system import System
+    from sasvkit.branches.options import ModelOptions
+    from sasvkit.system.system import System
 
     return System(source, ModelOptions(device, precision, backbone=backbone), speakers)
 

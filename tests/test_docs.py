@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sasvkit.config_file import flatten, load_config
+from sasvkit.base.config_file import flatten, load_config
 from tests.support import ENVIRONMENT, ROOT, shell, write
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("egs/*/README.md")]

@@ -28,7 +28,7 @@ STAGES = {
 UNDONE = {"prepare": "data", "train": "exp/cm", "score": "exp/*/*v*/", "fuse": "exp/fusion"}
 # A process forked from a server that has the imports, so that the kills land in the work and not in start-up.
 CONTEXT = multiprocessing.get_context("forkserver")
-PRELOADED = ("training.run", "evaluation.report", "audio.augment", "corpora.prepare", "fusion.stored")
+PRELOADED = ("training.run", "report.pages", "stages.augment", "stages.prepare_data", "stages.fuse")
 CONTEXT.set_forkserver_preload(["pytest", "torch._dynamo", "scipy.optimize", *(f"sasvkit.{it}" for it in PRELOADED)])
 
 

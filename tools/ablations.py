@@ -17,7 +17,7 @@ HEADS_ONLY = ["training.epochs=0"]
 SMALL = ["training.batch_size=16", "training.lr=1e-3"]
 SCRATCH = [*SMALL, "training.augment.acoustic=0.5"]
 WAV2VEC2 = [*SMALL, "model.backbone=facebook/wav2vec2-base-960h", "model.layers=4", "audio.window=48000"]
-# Branch → its task, config file and settings.
+# BranchNetwork → its task, config file and settings.
 BRANCHES = {
     "fill-cache": ("cm", "cpu.yaml", [*HEADS_ONLY, "model.layer_fusion=last", "training.warmup.epochs=1"]),
     "asv": ("asv", "cpu.yaml", []),

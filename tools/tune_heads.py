@@ -10,24 +10,24 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from sasvkit.config_file import load_config
-from sasvkit.evaluation.costs import DEFAULT_COSTS
-from sasvkit.evaluation.curve import Curve, equal_error_point
-from sasvkit.experiment import Experiment
+from sasvkit.base.config_file import load_config
+from sasvkit.base.labels import NONTARGET, SPOOF, TARGET
+from sasvkit.base.parallel import WHOLE
+from sasvkit.branches.trained_loading import load_embedders
+from sasvkit.experiment.folder import Experiment
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.rules import DevScores
 from sasvkit.kaldi.columns import find
 from sasvkit.kaldi.datadir import DataDir
-from sasvkit.kaldi.layouts import NONTARGET, SPOOF, TARGET
 from sasvkit.kaldi.trials import read_key
 from sasvkit.kaldi.writing import utterance_lists, write_lists
-from sasvkit.models.inference import Outputs
+from sasvkit.metrics.costs import DEFAULT_COSTS
+from sasvkit.metrics.curve import Curve, equal_error_point
+from sasvkit.models.inference import Embedded
 from sasvkit.models.runtime import Runtime
-from sasvkit.parallel import WHOLE
 from sasvkit.scoring.as_norm import Cohort
-from sasvkit.scoring.branches import load_embedders
 from sasvkit.scoring.pairing import Pairing
-from sasvkit.training.job import train_branch
+from sasvkit.stages.train_branch import train_branch
 from sasvkit.training.layer_cache import LayerCache, cached_outputs
 
 HEAD_ONLY = ["audio.window=48000", "training.epochs=0"]
@@ -71,7 +71,7 @@ class Study:
         train_branch(self.experiment, name, config, train, dev)
         return self.experiment.branch(name).record["history"][-1]
 
-    def outputs(self, name: str, data: DataDir) -> Outputs:
+    def outputs(self, name: str, data: DataDir) -> Embedded:
         [embedder] = load_embedders([self.experiment.branch(name)], Runtime.choose(precision=self.precision))
         cache, rows = LayerCache(self.experiment.root / "cache", embedder), np.arange(len(data))
         return cached_outputs(embedder.branches[name], cache, cache.fill(data, rows, WHOLE)[0])(rows)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from sasvkit.audio.read import read_audio, report_narrowband
-from sasvkit.console import progress
-from sasvkit.errors import AudioError
+from sasvkit.base.console import progress
+from sasvkit.base.errors import AudioError
+from sasvkit.base.parallel import prefetch, reading_threads
 from sasvkit.kaldi.datadir import DataDir
-from sasvkit.parallel import prefetch, reading_threads
 
 
 def unusable_audio(data: DataDir, rows: np.ndarray) -> dict[str, str]:

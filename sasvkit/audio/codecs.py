@@ -12,7 +12,7 @@ import numpy as np
 from scipy import signal
 
 from sasvkit.audio.read import SAMPLE_RATE
-from sasvkit.errors import SasvkitError, shorten
+from sasvkit.base.errors import SasvkitError, shorten
 
 INSTALL = "on Debian or Ubuntu, run `sudo apt-get install ffmpeg libavcodec-extra`"
 TAIL = SAMPLE_RATE // 4  # silence that flushes the speech out of the codec

@@ -13,10 +13,10 @@ import numpy as np
 import soundfile
 import soxr
 
-from sasvkit.console import log, printable
-from sasvkit.errors import AudioError, first_few, shorten
+from sasvkit.base.console import log, printable
+from sasvkit.base.errors import AudioError, first_few, shorten
+from sasvkit.base.limits import MAX_AUDIO_SECONDS
 from sasvkit.kaldi.datadir import Utterance
-from sasvkit.limits import MAX_AUDIO_SECONDS
 
 SAMPLE_RATE = 16_000
 MIN_SAMPLES = 560  # two filterbank frames, which make one frame of the backbone
@@ -164,11 +164,11 @@ def read_audio(utterance: Utterance, allow_pipes: bool = False) -> Audio:
         raise AudioError(f"{name} {reason}.") from None
 
 
-def read_file(path: str | os.PathLike[str]) -> Audio:
+def read_file(path: str | os.PathLike[str], channel: int | None = None) -> Audio:
     return read_audio(Utterance(os.fspath(path), os.fspath(path)))
 
 
-def from_array(samples: np.ndarray, rate: int, name: str) -> Audio:
+def from_array(samples: np.ndarray, rate: int, name: str, channel: int | None = None) -> Audio:
     """From floats in -1 to 1 or PCM integers, shaped (frames,), (frames, channels) or (channels, frames)."""
     samples = np.asarray(samples)
     if samples.dtype in (np.int16, np.int32):

@@ -1,37 +1,27 @@
-"""Cutting recordings into windows of the training length, and batching them.
+"""Cutting recordings into windows of the training length.
 
 A signal is either samples (N,) or stored log-mel frames (N, 80). Both are cut on the frame grid and a short one is
 repeated frame by frame, so that they give the same features.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from sasvkit.audio.fbank import FRAME_SHIFT, frame_count, log_mel, normalise, sample_count
+from sasvkit.audio.frames import FRAME_SHIFT, frame_count, sample_count
 
 
 @dataclass
-class WindowBatch:
-    """`data` is samples (B, S) or log-mel (B, F, 80). `frames` (B,) counts the real frames of padded samples."""
+class Window:
+    """A stretch of a signal. `start` and `end` count samples, whatever the signal holds."""
 
-    data: Tensor
-    frames: Tensor | None = None
+    start: int
+    end: int
+    values: np.ndarray
 
-    def pin_memory(self) -> "WindowBatch":
-        return WindowBatch(self.data.pin_memory(), None if self.frames is None else self.frames.pin_memory())
 
-    def features(self, device: torch.device) -> Tensor:
-        """The model's input, computed on `device`: normalised log-mel (B, F, 80) or samples (B, S)."""
-        data = self.data.to(device, non_blocking=True)
-        if self.frames is not None:
-            data = log_mel(data)
-            repeated = torch.arange(data.shape[1], device=device) % self.frames.to(device, non_blocking=True)[:, None]
-            data = data.take_along_dim(repeated[..., None], dim=1)
-        return normalise(data)
+def _is_constant(values: np.ndarray) -> bool:
+    return bool((values == values[0]).all())
 
 
 @dataclass(frozen=True)
@@ -59,22 +49,21 @@ class Windowing:
         length, window = self._extent(signal)
         return self._cut(signal, int(rng.integers(max(length - window, 0) + 1)))
 
-    def cover(self, signal: np.ndarray) -> Iterator[np.ndarray]:
-        """Windows over the whole signal, the last flush with its end. Digital silence has no score and is left out."""
+    def _starts(self, signal: np.ndarray) -> list[int]:
+        """Where the windows start that cover the whole signal. The last one ends where the signal does."""
         length, window = self._extent(signal)
         last = max(length - window, 0)
-        windows = [self._cut(signal, start) for start in [*range(0, last, window), last]]
-        audible = [cut for cut in windows if (cut != cut[0]).any()] if len(windows) > 1 else windows
-        return iter((audible or windows)[: 1 if self.first_only else None])
+        starts = [*range(0, last, window), last]
+        if len(starts) > 1:  # digital silence has no score, so such windows are left out
+            starts = [start for start in starts if not _is_constant(self._cut(signal, start))] or starts
+        return starts[:1] if self.first_only else starts
 
-    def batch(self, windows: Sequence[np.ndarray]) -> WindowBatch:
-        if self.waveform:
-            return WindowBatch(torch.from_numpy(np.stack([np.resize(window, self.samples) for window in windows])))
-        if any(window.ndim == 2 for window in windows):
-            frames = [window if window.ndim == 2 else log_mel(torch.tensor(window)).numpy() for window in windows]
-            shape = (self.frames, frames[0].shape[1])
-            return WindowBatch(torch.from_numpy(np.stack([np.resize(cut, shape) for cut in frames])))
-        padded = np.zeros((len(windows), sample_count(self.frames)), np.float32)
-        for row, window in zip(padded, windows):
-            row[: len(window)] = window
-        return WindowBatch(torch.from_numpy(padded), torch.tensor([frame_count(len(window)) for window in windows]))
+    def cover(self, signal: np.ndarray) -> list[Window]:
+        """The windows that scoring uses."""
+        step = 1 if self.waveform else FRAME_SHIFT
+        windows = []
+        for start in self._starts(signal):
+            values = self._cut(signal, start)
+            length = sample_count(len(values)) if signal.ndim == 2 else len(values)
+            windows.append(Window(start * step, start * step + length, values))
+        return windows

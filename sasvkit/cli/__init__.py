@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import typer
 
+from sasvkit.base.console import printable
+from sasvkit.base.errors import SasvkitError
 from sasvkit.cli import (
     attach,
     augment,
@@ -25,8 +27,6 @@ from sasvkit.cli import (
     validate_data,
     verify,
 )
-from sasvkit.console import printable
-from sasvkit.errors import SasvkitError
 
 ERROR = 2  # 1 is verify's "reject"
 PANELS: dict[str, list[Callable[..., None]]] = {

@@ -3,11 +3,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from sasvkit.base.console import log
 from sasvkit.cli.options import (
     EXP,
     Exp,
 )
-from sasvkit.console import log
 
 
 def attach(
@@ -16,7 +16,7 @@ def attach(
     exp: Exp = EXP,
 ) -> None:
     """Add a branch that was trained elsewhere on the same backbone."""
-    from sasvkit.experiment import Experiment
-    from sasvkit.sharing import pack
+    from sasvkit.experiment.folder import Experiment
+    from sasvkit.stages import pack
 
     log(f"Wrote {pack.attach(Experiment(exp), source, branch).folder}; score and fuse again to use it.")

@@ -3,12 +3,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from sasvkit.base.console import log
 from sasvkit.cli.options import (
     AllowPipes,
     Job,
     Jobs,
 )
-from sasvkit.console import log
 
 
 def augment(
@@ -26,9 +26,9 @@ def augment(
     allow_pipes: AllowPipes = False,
 ) -> None:
     """Make coded, noisy or reverberant copies of a set for training."""
-    from sasvkit.audio import augment as copying
+    from sasvkit.base.parallel import Shard, thread_count
     from sasvkit.kaldi.datadir import DataDir, augmented_folder
-    from sasvkit.parallel import Shard, thread_count
+    from sasvkit.stages import augment as copying
 
     recipe, shard = copying.Recipe(kind, copies, seed), Shard.of(job, jobs)
     recipe.use_recordings("noise", noises)

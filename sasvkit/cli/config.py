@@ -15,7 +15,7 @@ def config(
     ] = None,
 ) -> None:
     """Print the settings that train-branch would use."""
-    from sasvkit.config_file import dump_config, load_config, setting
+    from sasvkit.base.config_file import dump_config, load_config, setting
 
     settings = load_config(task_of(branch, task), config, assignments or [])
     if not get:

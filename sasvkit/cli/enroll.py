@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from sasvkit.base.console import log
 from sasvkit.cli.options import (
     BackboneSource,
     Device,
@@ -11,7 +12,6 @@ from sasvkit.cli.options import (
     SpeakersFolder,
     SystemSource,
 )
-from sasvkit.console import log
 
 
 def enroll(

@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
+from sasvkit.base.console import log
+from sasvkit.base.errors import SasvkitError
 from sasvkit.cli.options import (
     EXP,
     Branches,
@@ -11,8 +13,6 @@ from sasvkit.cli.options import (
     Json,
     print_json,
 )
-from sasvkit.console import log
-from sasvkit.errors import SasvkitError
 
 FILES = "Any system's score file"
 REPORT_DRAWS = 1000
@@ -46,12 +46,12 @@ def evaluate(
     """Stage 6: measure every labelled set of scores in the experiment, or one score file."""
     import math
 
-    from sasvkit.evaluation.costs import DEFAULT_COSTS, cost_model
-    from sasvkit.evaluation.metrics import chosen_metrics
-    from sasvkit.evaluation.results import from_experiment, from_files
-    from sasvkit.evaluation.tables import breakdown_grids, summary_grids
-    from sasvkit.evaluation.tandem import parse_asv_rates
-    from sasvkit.experiment import Experiment
+    from sasvkit.experiment.folder import Experiment
+    from sasvkit.metrics.costs import DEFAULT_COSTS, cost_model
+    from sasvkit.metrics.measure import chosen_metrics
+    from sasvkit.metrics.tandem import parse_asv_rates
+    from sasvkit.report.tables import breakdown_tables, summary_tables
+    from sasvkit.stages.evaluate import from_experiment, from_files
 
     metrics, rates, experiment = chosen_metrics(metric or []), parse_asv_rates(asv_rates), Experiment(exp)
     chosen = cost_model(costs) if costs else DEFAULT_COSTS
@@ -70,7 +70,7 @@ def evaluate(
         draws = REPORT_DRAWS * bool(report and own) if bootstrap is None else bootstrap
         result.measure(chosen, [] if report else metrics, conditions, draws, rates)
     if report:
-        from sasvkit.evaluation.report import write_report
+        from sasvkit.report.pages import write_report
 
         write_report(report, results, [] if scores else experiment.branches(branches))
         log(f"Wrote {report / 'RESULTS.md'} and {report / 'report.html'}")
@@ -78,7 +78,7 @@ def evaluate(
         listed = [{"system": result.system, "set": result.set, **result.values} for result in results]
         return print_json(results[0].values if scores else {"cost_model": chosen.name, "results": listed})
     for result in detailed:
-        for grid in breakdown_grids(result, by or []):
+        for grid in breakdown_tables(result, by or []):
             grid.show()
-    for grid in summary_grids(results, metrics, with_intervals=bool(bootstrap)):
+    for grid in summary_tables(results, metrics, with_intervals=bool(bootstrap)):
         grid.show()

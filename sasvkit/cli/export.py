@@ -1,12 +1,12 @@
+from sasvkit.base.console import log
 from sasvkit.cli.options import EXP, BackboneSource, Branches, Exp
-from sasvkit.console import log
 
 
 def export(branches: Branches = None, exp: Exp = EXP, backbone: BackboneSource = None) -> None:
     """Export the backbone to ONNX in int8, for --precision int8 on a CPU."""
-    from sasvkit.experiment import Experiment
+    from sasvkit.experiment.folder import Experiment
 
     chosen = Experiment(exp).branches(branches)
-    from sasvkit.scoring import export as exporting
+    from sasvkit.branches import exporting
 
     log(f"Wrote {exporting.export(chosen, backbone)}; use it with --precision int8.")

@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from sasvkit.base.console import log
+from sasvkit.base.errors import SasvkitError
 from sasvkit.cli.options import (
     EXP,
     AllowPipes,
@@ -15,8 +17,6 @@ from sasvkit.cli.options import (
     Jobs,
     Precision,
 )
-from sasvkit.console import log
-from sasvkit.errors import SasvkitError
 
 
 def extract(
@@ -41,12 +41,12 @@ def extract(
     allow_pipes: AllowPipes = False,
 ) -> None:
     """Stage 2: cache filterbanks in feats.ark; or, with --branch, extract embeddings."""
-    from sasvkit.experiment import Experiment
+    from sasvkit.base.parallel import Shard, thread_count
+    from sasvkit.branches.options import ModelOptions
+    from sasvkit.experiment.extraction import Extractor
+    from sasvkit.experiment.folder import Experiment
+    from sasvkit.experiment.locating import needed_rows
     from sasvkit.kaldi.datadir import DataDir
-    from sasvkit.parallel import Shard, thread_count
-    from sasvkit.scoring.extraction import Extractor
-    from sasvkit.scoring.locating import needed_rows
-    from sasvkit.scoring.options import ModelOptions
 
     if (branches and skip_unusable) or (not branches and (trials_only or bonafide_only)):
         raise SasvkitError("--skip-unusable is for filterbanks; --trials-only and --bonafide-only need --branch.")
@@ -60,7 +60,7 @@ def extract(
                 branch.folder / experiment.name_for(directory.path) / "embeddings.scp" for branch in extractor.hearing
             ]
         else:
-            from sasvkit.audio.feature_cache import extract_features
+            from sasvkit.stages.extract_features import extract_features
 
             done = extract_features(directory, shard, thread_count(shard, jobs), skip_unusable)
             outputs = [directory.path / "feats.scp"]

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from sasvkit.base.console import log
 from sasvkit.cli.options import (
     EXP,
     Branches,
@@ -10,7 +11,6 @@ from sasvkit.cli.options import (
     Json,
     print_json,
 )
-from sasvkit.console import log
 
 FILES = "Any system's score files"
 Files = list[Path] | None
@@ -45,23 +45,23 @@ def fuse(
     """Stage 5: join ASV and CM scores, fitting the rule and its thresholds on dev only."""
     from dataclasses import asdict
 
-    from sasvkit.evaluation.costs import DEFAULT_COSTS, cost_model
-    from sasvkit.experiment import Experiment
-    from sasvkit.fusion.comparison import compare_rules, comparison_grid
-    from sasvkit.fusion.files import FileJob
-    from sasvkit.fusion.fitted import operating_point_grid
-    from sasvkit.fusion.stored import Team, fuse_experiment
+    from sasvkit.experiment.folder import Experiment
+    from sasvkit.experiment.fusion import SystemBranches, fuse_experiment
+    from sasvkit.fusion.comparison import compare_rules, comparison_table
+    from sasvkit.fusion.fitted import operating_point_table
     from sasvkit.fusion.submissions import check_format
+    from sasvkit.metrics.costs import DEFAULT_COSTS, cost_model
+    from sasvkit.stages.fuse import FileJob
 
     check_format(format)
     chosen, experiment = cost_model(costs) if costs else None, Experiment(exp or EXP)
     files = FileJob(asv or [], cm or [], key, dev_asv or [], dev_cm or [], dev_key, cm_scale, output)
-    team = None if files.given else Team(experiment, experiment.branches(branches))
+    team = None if files.given else SystemBranches(experiment, experiment.branches(branches))
     if compare:
         sets = {name: team.inputs(name) for name in team.sets} if team else files.labelled_sets()
         normalised = team is not None and team.normalised(team.sets[0])
         found = compare_rules(sets, dev if team else "dev", chosen or DEFAULT_COSTS, normalised)
-        return print_json(found) if as_json else comparison_grid(found).show()
+        return print_json(found) if as_json else comparison_table(found).show()
     if team:
         fusion, written = fuse_experiment(team, method, dev, chosen, format)
     else:
@@ -71,4 +71,4 @@ def fuse(
     if as_json:
         print_json(asdict(fusion) | {"outputs": list(map(str, written))})
     elif fusion.operating_points and all(path.is_file() for path in written):
-        operating_point_grid(fusion).show()
+        operating_point_table(fusion).show()

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from sasvkit.base.console import log
 from sasvkit.cli.options import (
     EXP,
     Exp,
@@ -10,7 +11,6 @@ from sasvkit.cli.options import (
     Task,
     task_of,
 )
-from sasvkit.console import log
 
 
 def import_branch(
@@ -24,8 +24,8 @@ def import_branch(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a branch of another system's embeddings or scores."""
-    from sasvkit.experiment import Experiment
-    from sasvkit.scoring import imported
+    from sasvkit.branches import stored_lists as imported
+    from sasvkit.experiment.folder import Experiment
 
     slot = Experiment(exp).slot(branch)
     imported.import_branch(slot, task_of(branch, task), embeddings or [], scores or [], overwrite)

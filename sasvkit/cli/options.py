@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
 
 EXP = Path("exp")
 Exp = Annotated[Path, Option(envvar="SASVKIT_EXP", help="The experiment folder.")]

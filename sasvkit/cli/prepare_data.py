@@ -21,10 +21,10 @@ def prepare_data(
     overwrite: Overwrite = False,
 ) -> None:
     """Stage 1: turn a corpus into Kaldi data directories."""
-    from sasvkit.corpora.prepare import prepare
-    from sasvkit.grids import Grid
+    from sasvkit.report.text_table import TextTable
+    from sasvkit.stages.prepare_data import prepare
 
     rows = prepare(
         corpus, root, output, overwrite, dev_share=dev_share, eval_share=eval_share, seed=seed, trials=trials
     )
-    Grid("Prepared", ["Set", "Utterances", "Speakers", "Trials"], [list(map(str, row)) for row in rows]).show()
+    TextTable("Prepared", ["Set", "Utterances", "Speakers", "Trials"], [list(map(str, row)) for row in rows]).show()

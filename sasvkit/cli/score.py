@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from sasvkit.base.console import log
+from sasvkit.base.errors import SasvkitError
 from sasvkit.cli.options import (
     EXP,
     AllowPipes,
@@ -13,8 +15,6 @@ from sasvkit.cli.options import (
     Exp,
     Precision,
 )
-from sasvkit.console import log
-from sasvkit.errors import SasvkitError
 
 
 def score(
@@ -34,9 +34,9 @@ def score(
     allow_pipes: AllowPipes = False,
 ) -> None:
     """Stage 4: score trial lists with the named branches, or with all, extracting what is missing."""
-    from sasvkit.experiment import DATA_ROOT, Experiment
-    from sasvkit.scoring.options import ModelOptions
-    from sasvkit.scoring.trial_scoring import TrialScorer
+    from sasvkit.branches.options import ModelOptions
+    from sasvkit.experiment.folder import DATA_ROOT, Experiment
+    from sasvkit.stages.score import TrialScorer
 
     if output and len(trials) > 1:
         raise SasvkitError("--output takes one list's scores; give one trial list.")

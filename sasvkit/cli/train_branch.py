@@ -28,10 +28,10 @@ def train_branch(
     allow_pipes: AllowPipes = False,
 ) -> None:
     """Stage 3: train one branch's prompts and head, or resume doing so."""
-    from sasvkit.config_file import load_config
-    from sasvkit.experiment import Experiment
+    from sasvkit.base.config_file import load_config
+    from sasvkit.experiment.folder import Experiment
     from sasvkit.kaldi.datadir import DataDir
-    from sasvkit.training import job
+    from sasvkit.stages import train_branch as job
 
     settings = load_config(task_of(branch, task), config, assignments or [])
     settings.runtime.device = device or settings.runtime.device

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from sasvkit.base.console import log, printable
 from sasvkit.cli.options import (
     AllowPipes,
 )
-from sasvkit.console import log, printable
 
 
 def validate_data(

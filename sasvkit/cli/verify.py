@@ -35,7 +35,7 @@ def verify(
     from dataclasses import asdict
 
     from sasvkit import load
-    from sasvkit.grids import Grid
+    from sasvkit.report.text_table import TextTable
 
     system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers)
     decisions = system.verify(
@@ -66,5 +66,5 @@ def verify(
             "misses {dev_miss_rate:.1%} of targets and passes {dev_nontarget_rate:.1%} of non-targets and "
             "{dev_spoof_rate:.1%} of spoofs."
         ).format(threshold=judge.threshold, **judge.origin)
-        Grid("Decisions", ["Test", "Decision", "Reason", "ASV", "CM", "Fused"], rows, [note]).show()
+        TextTable("Decisions", ["Test", "Decision", "Reason", "ASV", "CM", "Fused"], rows, [note]).show()
     raise Exit(0 if accepted else 1)

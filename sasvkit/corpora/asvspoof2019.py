@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sasvkit.console import log
+from sasvkit.base.console import log
 from sasvkit.corpora.sets import (
     CorpusSet,
     first_existing,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from sasvkit.base.errors import SasvkitError
 from sasvkit.corpora.sets import (
     CorpusSet,
     first_existing,
@@ -14,7 +15,6 @@ from sasvkit.corpora.sets import (
     read_trial_frame,
     with_enrolment_audio,
 )
-from sasvkit.errors import SasvkitError
 
 EXPECTED = "flac_T/ and ASVspoof5.train.tsv (in the root, ASVspoof5_protocols/ or protocols/)"
 AUDIO_FOLDERS = {

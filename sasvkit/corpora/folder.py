@@ -8,9 +8,9 @@ from urllib.parse import quote
 import pandas as pd
 
 from sasvkit.audio.read import audio_files
+from sasvkit.base.errors import SasvkitError
 from sasvkit.corpora.sets import CorpusSet
 from sasvkit.corpora.splitting import split_speakers
-from sasvkit.errors import SasvkitError
 
 EXPECTED = "one folder of recordings for each speaker"
 SPOOF_FOLDERS = ("spoof", "spoofs", "spoofed", "fake")

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sasvkit.console import log
-from sasvkit.errors import SasvkitError, first_few
+from sasvkit.base.console import log
+from sasvkit.base.errors import SasvkitError, first_few
+from sasvkit.base.labels import TRIAL_LABELS, UTTERANCE_LABELS
 from sasvkit.kaldi.columns import find, strings
-from sasvkit.kaldi.layouts import TRIAL_LABELS, UTTERANCE_LABELS
 from sasvkit.kaldi.tables import read_table
 from sasvkit.kaldi.trials import read_enrolments, read_trials
 from sasvkit.kaldi.writing import Lists, grouped, utterance_lists, write_lists

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sasvkit.base.errors import SasvkitError
 from sasvkit.corpora.sets import CorpusSet
-from sasvkit.errors import SasvkitError
 
 TRIALS_AN_UTTERANCE = 5  # of each class that it can be in
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from sasvkit.base.labels import UTTERANCE_LABELS
 from sasvkit.corpora.sets import CorpusSet, read_metadata, read_trial_frame, words
-from sasvkit.kaldi.layouts import UTTERANCE_LABELS
 
 EXPECTED = "metadata/train.csv, flac/ and protocol/"
 SPLITS = {"train": "train", "dev": "development", "eval": "evaluation"}

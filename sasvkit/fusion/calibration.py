@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sasvkit.evaluation.costs import CostModel
-from sasvkit.kaldi.layouts import TARGET
+from sasvkit.base.labels import TARGET
+from sasvkit.metrics.costs import CostModel
 
 MIN_SLOPE = 0.1  # of a score's own calibration, so that the joint fit can silence neither
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
-from sasvkit.errors import SasvkitError
-from sasvkit.evaluation.costs import CostModel
-from sasvkit.evaluation.metrics import Scored, measure
-from sasvkit.evaluation.tables import LABELS, cell
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.storage import Record
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.fusion.rules import RULES
-from sasvkit.grids import Grid
-from sasvkit.storage import Record
+from sasvkit.metrics.costs import CostModel
+from sasvkit.metrics.measure import Scored, measure
+from sasvkit.report.tables import LABELS, cell
+from sasvkit.report.text_table import TextTable
 
 SHOWN = ("min_adcf", "act_adcf", "sasv_eer")
 
@@ -36,11 +36,11 @@ def compare_rules(sets: Mapping[str, Inputs], dev: str, costs: CostModel, normal
     return {"cost_model": costs.name, "rules": rules, "refused": refused, "dev_choice": choice}
 
 
-def comparison_grid(comparison: Record) -> Grid:
+def comparison_table(comparison: Record) -> TextTable:
     rules = comparison["rules"]
     columns = [(name, key) for name in next(iter(rules.values())) for key in SHOWN]
     rows = [[method, *(cell(results[name], key) for name, key in columns)] for method, results in rules.items()]
     notes = [f"Refused {method}: {reason}" for method, reason in comparison["refused"].items()]
     notes += [f"Dev chooses {comparison['dev_choice']}."]
     headers = ["Rule", *(f"{name} {LABELS[key]}" for name, key in columns)]
-    return Grid(f"Fusion rules, cost model {comparison['cost_model']}", headers, rows, notes)
+    return TextTable(f"Fusion rules, cost model {comparison['cost_model']}", headers, rows, notes)

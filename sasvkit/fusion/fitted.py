@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from sasvkit.errors import SasvkitError
-from sasvkit.evaluation.costs import CostModel, cost_model
-from sasvkit.evaluation.curve import Curve, equal_error_point
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.labels import NONTARGET, SPOOF, TARGET
+from sasvkit.base.storage import Record, digest, read_record, write_record
 from sasvkit.fusion.rules import COSINE_LIMIT, UNFUSED, DevScores, Parameters, rule_named
-from sasvkit.grids import Grid
-from sasvkit.kaldi.layouts import NONTARGET, SPOOF, TARGET
-from sasvkit.storage import Record, digest, read_record, write_record
+from sasvkit.metrics.costs import CostModel, cost_model
+from sasvkit.metrics.curve import Curve, equal_error_point
+from sasvkit.report.text_table import TextTable
 
 STRICT_FALSE_ACCEPTS = 0.01
 OPERATING_POINTS = {
@@ -114,12 +114,12 @@ class Fusion:
         return cls(**{entry.name: record[entry.name] for entry in fields(cls)})
 
 
-def operating_point_grid(fusion: Fusion) -> Grid:
+def operating_point_table(fusion: Fusion) -> TextTable:
     rows = [
         [name, f"{point['threshold']:.4f}", *(f"{point[kind]:.2%}" for kind in ("miss", "nontarget", "spoof"))]
         for name, point in sorted(fusion.operating_points.items(), reverse=True)
     ]
     headers = ["Operating point", "Threshold", "Targets missed", "Non-targets accepted", "Spoofs accepted"]
-    return Grid(
+    return TextTable(
         f"Thresholds of {fusion.method}, with their error rates on {fusion.dev.get('name', 'dev')}", headers, rows
     )

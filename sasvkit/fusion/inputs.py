@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
 from sasvkit.fusion.rules import DevScores
 from sasvkit.kaldi.scores import read_scores
 from sasvkit.kaldi.trials import Trials, read_key

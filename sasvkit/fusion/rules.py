@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from sasvkit.errors import SasvkitError
-from sasvkit.evaluation.costs import CostModel
-from sasvkit.evaluation.curve import equal_error_point
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.labels import NONTARGET, SPOOF, TARGET, TRIAL_LABELS
 from sasvkit.fusion.calibration import calibrate, calibrate_jointly, join_ratios, sigmoid
-from sasvkit.kaldi.layouts import NONTARGET, SPOOF, TARGET, TRIAL_LABELS
+from sasvkit.metrics.costs import CostModel
+from sasvkit.metrics.curve import equal_error_point
 
 Parameters = dict[str, float]
 GATE_RANGE = (0.02, 0.98)

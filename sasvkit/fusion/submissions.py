@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.kaldi.columns import encode, strings
 from sasvkit.kaldi.scores import write_scores

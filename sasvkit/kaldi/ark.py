@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from kaldiio import matio
 
-from sasvkit.errors import SasvkitError, shorten
+from sasvkit.base.errors import SasvkitError, shorten
+from sasvkit.base.limits import MAX_ARK_VALUES, MAX_LINE_CHARACTERS
+from sasvkit.base.storage import replacing
 from sasvkit.kaldi.columns import refuse_duplicates, strings
 from sasvkit.kaldi.tables import Table, read_keyed
-from sasvkit.limits import MAX_ARK_VALUES, MAX_LINE_CHARACTERS
-from sasvkit.storage import replacing
 
 # Token → the header's layout after it, bytes a value, extra bytes a column.
 _BINARY_TYPES = {

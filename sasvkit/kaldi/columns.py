@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sasvkit.errors import SasvkitError, first_few
+from sasvkit.base.errors import SasvkitError, first_few
 
 
 def strings(values: Sequence[str]) -> pa.Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sasvkit.errors import SasvkitError, first_few
+from sasvkit.base.errors import SasvkitError, first_few
 from sasvkit.kaldi.columns import describe_rows, find, refuse_duplicates
 from sasvkit.kaldi.tables import Table, read_keyed, read_table
 from sasvkit.kaldi.trials import read_enrolments
@@ -64,9 +64,10 @@ class DataDir:
     locations: pa.Array
     segments: np.ndarray | None = None  # (N, 2) seconds; an end below 0 is the recording's end
     allow_pipes: bool = False
+    channel: int | None = None  # counted from 1
 
     @classmethod
-    def read(cls, path: Path, allow_pipes: bool = False) -> "DataDir":
+    def read(cls, path: Path, allow_pipes: bool = False, channel: int | None = None) -> "DataDir":
         if not (path / "wav.scp").is_file():
             raise SasvkitError(f"{path} is not a data directory: it has no wav.scp. Run `sasvkit prepare-data` first.")
         audio = table = read_keyed(path / "wav.scp")
@@ -87,7 +88,7 @@ class DataDir:
         _refuse_escaping_ids(table)
         order = pc.sort_indices(table["key"]).to_numpy()
         ordered_segments = None if segments is None else segments[order]
-        return cls(path, table["key"].take(order), locations.take(order), ordered_segments, allow_pipes)
+        return cls(path, table["key"].take(order), locations.take(order), ordered_segments, allow_pipes, channel)
 
     def __len__(self) -> int:
         return len(self.ids)

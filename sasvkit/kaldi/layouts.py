@@ -9,11 +9,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sasvkit.base.labels import TRIAL_LABELS, UTTERANCE_LABELS
+
 SEPARATORS = ("\t", " ", ",", ";")
 SCORE_COLUMNS = ("score", "asv", "cm")
-TARGET, NONTARGET, SPOOF = range(3)
-TRIAL_LABELS = ("target", "nontarget", "spoof")
-UTTERANCE_LABELS = ("bonafide", "spoof")
 VOCABULARIES = {"label": TRIAL_LABELS, "cm_label": UTTERANCE_LABELS, "flag": ("1", "0")}
 
 _HEADINGS = {

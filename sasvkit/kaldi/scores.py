@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.columns import describe_rows, match_rows, row_keys
 from sasvkit.kaldi.layouts import SCORE_COLUMNS
 from sasvkit.kaldi.tables import read_table
@@ -74,13 +74,12 @@ class Scores:
             )
 
 
-def read_scores(path: Path) -> Scores:
+def read_scores(path: Path, columns: str | None = None) -> Scores:
     table = read_table(path, *SCORE_LAYOUTS)
     present = [name for name in SCORE_COLUMNS if name in table and not _is_absent(table[name])]
     if not present:
         raise SasvkitError(f"{path} holds no scores, only '-'.")
-    columns = {name: table.numbers(name) for name in present}
-    return Scores(Trials.from_table(table), columns)
+    return Scores(Trials.from_table(table), {name: table.numbers(name) for name in present})
 
 
 def _is_absent(column: pa.Array) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from sasvkit.errors import SasvkitError, first_few, shorten
+from sasvkit.base.errors import SasvkitError, first_few, shorten
 from sasvkit.kaldi import layouts
 from sasvkit.kaldi.columns import encode, refuse_duplicates
 from sasvkit.kaldi.text import read_blocks

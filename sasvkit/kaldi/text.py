@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sasvkit.errors import SasvkitError
-from sasvkit.limits import MAX_LINE_CHARACTERS
-from sasvkit.storage import replacing
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.limits import MAX_LINE_CHARACTERS
+from sasvkit.base.storage import replacing
 
 
 def read_blocks(path: Path) -> Iterator[tuple[int, str]]:

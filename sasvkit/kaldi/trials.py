@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.labels import SPOOF, TARGET, UTTERANCE_LABELS
 from sasvkit.kaldi.columns import refuse_duplicates
-from sasvkit.kaldi.layouts import SPOOF, TARGET, UTTERANCE_LABELS
 from sasvkit.kaldi.tables import Table, read_keyed, read_table
 
 TRIAL_LAYOUTS = (
@@ -74,11 +74,11 @@ class Trials:
         return trials
 
 
-def read_trials(path: Path, allow_repeats: bool = False) -> Trials:
+def read_trials(path: Path, columns: str | None = None, allow_repeats: bool = False) -> Trials:
     return Trials.from_table(read_table(path, *TRIAL_LAYOUTS), allow_repeats)
 
 
-def read_key(path: Path) -> Trials:
+def read_key(path: Path, columns: str | None = None) -> Trials:
     key = Trials.from_table(read_table(path, *TRIAL_LAYOUTS, *UTTERANCE_KEY_LAYOUTS))
     if key.labels is None:
         raise SasvkitError(f"{path} has no labels; a key has lines of `enrol test target|nontarget|spoof`.")

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.labels import SPOOF
 from sasvkit.kaldi.ark import read_entries, read_scp
 from sasvkit.kaldi.columns import describe_rows, find, match_rows, strings
 from sasvkit.kaldi.datadir import DataDir
-from sasvkit.kaldi.layouts import SPOOF
 from sasvkit.kaldi.tables import read_keyed
 from sasvkit.kaldi.trials import read_enrolments, read_trials
 

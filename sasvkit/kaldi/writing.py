@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.storage import file_digest, locked, read_record, replacing, write_record
 from sasvkit.kaldi.columns import describe_rows, encode, refuse_duplicates
 from sasvkit.kaldi.text import write_columns
-from sasvkit.storage import file_digest, locked, read_record, replacing, write_record
 
 Lists = dict[str, Sequence[pa.Array]]
 STAMP = ".lists.json"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from sasvkit.storage import digest
+from sasvkit.base.storage import digest
 
 Prepared = tuple[Tensor, ...]
 

@@ -8,7 +8,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
 from sasvkit.models.backbone import mark
 from sasvkit.models.conformer import Conformer, ConformerShape
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sasvkit.config import ModelConfig
+from sasvkit.base.config import ModelConfig
 from sasvkit.models.linear import Linear
 
 

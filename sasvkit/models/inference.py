@@ -1,7 +1,6 @@
 """Recordings → one embedding and one score each, for all branches that read the same windows."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -10,20 +9,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sasvkit.models.backbone import Backbone, Prepared, Trunk
-from sasvkit.models.branch import Branch
+from sasvkit.models.front_end import batch_windows
+from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
+from sasvkit.scoring.pooling import WindowOutputs
 
 # Samples in a batch of windows. A CPU is fastest while a layer's activations fit its cache.
 CPU_BATCH_SAMPLES = 260_000
 GPU_BATCH_SAMPLES = 4_200_000
-
-
-@dataclass
-class Outputs:
-    """Unit-length embeddings (N, E), and logit differences (N,), which are zero for an ASV branch."""
-
-    embeddings: np.ndarray
-    scores: np.ndarray
 
 
 def window_outputs(embeddings: Tensor, logits: Tensor | None) -> Tensor:
@@ -32,18 +25,10 @@ def window_outputs(embeddings: Tensor, logits: Tensor | None) -> Tensor:
     return torch.cat([F.normalize(embeddings), scores], dim=1)
 
 
-def join_windows(batches: list[Tensor], starts: np.ndarray) -> Outputs:
-    """The mean embedding and the lowest score of each recording, so that no genuine part hides a spoofed one."""
-    windows = torch.cat(batches).cpu().numpy()
-    sums = np.add.reduceat(windows[:, :-1], starts)
-    lengths = np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)
-    return Outputs(sums / lengths, np.minimum.reduceat(windows[:, -1], starts))
-
-
-class Embedder:
+class NetworkRunner:
     def __init__(
         self,
-        branches: Mapping[str, Branch],
+        branches: Mapping[str, BranchNetwork],
         backbone: Backbone | None,
         runtime: Runtime,
         prompts: Mapping[str, list[Prepared]] | None = None,
@@ -56,7 +41,7 @@ class Embedder:
             self.prompts = prompts or {name: branch.prepare_prompts(backbone) for name, branch in branches.items()}
 
     def _forward(self, windows: list[np.ndarray], names: list[str]) -> Iterator[Tensor]:
-        batch = self.windowing.batch(windows)
+        batch = batch_windows(self.windowing, windows)
         features = (batch.pin_memory() if self.runtime.on_gpu else batch).features(self.runtime.device)
         with self.runtime.autocast():
             trunk = Trunk(self.backbone, features) if self.backbone else None
@@ -65,14 +50,18 @@ class Embedder:
         return (window_outputs(*output) for output in outputs)
 
     @torch.no_grad()
-    def __call__(self, signals: Iterable[np.ndarray], names: Iterable[str] | None = None) -> dict[str, Outputs]:
+    def __call__(self, signals: Iterable[np.ndarray], names: Iterable[str] | None = None) -> dict[str, WindowOutputs]:
         """`signals` holds at least one recording and is read as it is needed."""
         counts: list[int] = []
+        bounds: list[tuple[int, int]] = []
 
         def all_windows() -> Iterator[np.ndarray]:
             for signal in signals:
-                counts.append(len(cuts := list(self.windowing.cover(signal))))
-                yield from cuts
+                cover = self.windowing.cover(signal)
+                counts.append(len(cover))
+                for window in cover:
+                    bounds.append((window.start, window.end))
+                    yield window.values
 
         # Results stay on the device until the end, so that a GPU never waits for the next batch.
         results: dict[str, list[Tensor]] = {name: [] for name in names or self.branches}
@@ -80,5 +69,8 @@ class Embedder:
         while batch := list(islice(windows, self.batch_size)):
             for name, output in zip(results, self._forward(batch, list(results))):
                 results[name].append(output)
-        starts = np.cumsum([0, *counts[:-1]])
-        return {name: join_windows(batches, starts) for name, batches in results.items()}
+        tables = {name: torch.cat(batches).cpu().numpy() for name, batches in results.items()}
+        return {
+            name: WindowOutputs(np.array(counts), np.array(bounds), table[:, :-1], table[:, -1])
+            for name, table in tables.items()
+        }

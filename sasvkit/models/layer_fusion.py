@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from sasvkit.config import ModelConfig
-from sasvkit.errors import SasvkitError
+from sasvkit.base.config import ModelConfig
+from sasvkit.base.errors import SasvkitError
 from sasvkit.models.linear import Linear
 
 USAGE_MOMENTUM = 0.02

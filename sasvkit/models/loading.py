@@ -7,8 +7,8 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from sasvkit.errors import SasvkitError, shorten
-from sasvkit.hub import fetch
+from sasvkit.base.errors import SasvkitError, shorten
+from sasvkit.base.hub import fetch
 from sasvkit.models.backbone import Backbone, BackboneInfo
 from sasvkit.models.conformer_weights import load_conformer
 from sasvkit.models.runtime import Runtime

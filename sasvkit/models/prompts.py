@@ -4,7 +4,7 @@ import pywt
 import torch
 from torch import Tensor, nn
 
-from sasvkit.config import PromptConfig
+from sasvkit.base.config import PromptConfig
 
 
 def haar(maps: Tensor) -> Tensor:

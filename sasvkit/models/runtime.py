@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
 
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
 from sasvkit.models.backbone import Backbone, Prepared, mark, prepend
 
 MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")

@@ -1,1 +1,1 @@
-"""From audio to embeddings, trial scores and decisions."""
+"""From embeddings to scores: pooling, cosines and AS-norm."""

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.storage import digest, read_arrays, write_arrays
 from sasvkit.kaldi.columns import encode
 from sasvkit.scoring.pairing import Pairing, blocks, mean_embeddings
-from sasvkit.storage import digest, read_arrays, write_arrays
 
 
 @dataclass

@@ -8,16 +8,13 @@ import pyarrow as pa
 
 from sasvkit.kaldi.columns import encode, strings
 from sasvkit.kaldi.trials import Trials
+from sasvkit.scoring.pooling import unit
 
 BLOCK = 4096  # rows at a time, which keeps gathered embeddings in the cache
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-30)
 
 
 def mean_embeddings(vectors: np.ndarray, members: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -10,15 +10,16 @@ import torch
 from torch import Tensor
 
 from sasvkit.audio.signals import Signals
-from sasvkit.audio.windows import WindowBatch
-from sasvkit.console import log, progress
-from sasvkit.errors import SasvkitError
+from sasvkit.base.console import log, progress
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.parallel import prefetch, reading_threads
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.models.backbone import Backbone, Trunk
-from sasvkit.models.branch import Branch
-from sasvkit.models.inference import Embedder, Outputs
+from sasvkit.models.front_end import WindowBatch
+from sasvkit.models.inference import NetworkRunner
+from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
-from sasvkit.parallel import prefetch, reading_threads
+from sasvkit.scoring.pooling import Embedded
 from sasvkit.training.batches import AudioExamples
 from sasvkit.training.dev_set import DevSet
 from sasvkit.training.layer_cache import CachedExamples, LayerCache, cached_layers, cached_outputs, subset
@@ -29,7 +30,7 @@ from sasvkit.training.training_set import TrainingSet
 
 
 def prompted_layers(
-    branch: Branch, backbone: Backbone | None, runtime: Runtime, batch: WindowBatch
+    branch: BranchNetwork, backbone: Backbone | None, runtime: Runtime, batch: WindowBatch
 ) -> Iterable[Tensor]:
     with torch.autocast(runtime.device.type, enabled=False):
         features = batch.features(runtime.device)
@@ -41,7 +42,7 @@ def prompted_layers(
 
 @dataclass
 class AudioPhases:
-    branch: Branch
+    branch: BranchNetwork
     backbone: Backbone | None
     runtime: Runtime
     train: TrainingSet
@@ -56,10 +57,10 @@ class AudioPhases:
             build for build, epochs in [(self.warmup, training.warmup.epochs), (self.main, training.epochs)] if epochs
         ]
 
-    def _embedder(self) -> Embedder:
-        return Embedder({"": self.branch}, self.backbone, self.runtime)
+    def _embedder(self) -> NetworkRunner:
+        return NetworkRunner({"": self.branch}, self.backbone, self.runtime)
 
-    def _validate(self, outputs: Callable[[np.ndarray], Outputs]) -> tuple[float, float]:
+    def _validate(self, outputs: Callable[[np.ndarray], Embedded]) -> tuple[float, float]:
         """Each rank hears its share of the dev utterances."""
         share = self.ranks.shard.share
         table = np.zeros((len(self.dev.rows), self.branch.head.size + 1), np.float32)
@@ -106,10 +107,10 @@ class AudioPhases:
         training = self.branch.config.training
         signals = Signals(self.dev.data, self.dev.rows, self.branch.windowing.waveform)
 
-        def dev_outputs(rows: np.ndarray) -> Outputs:
+        def dev_outputs(rows: np.ndarray) -> Embedded:
             with progress(f"Validating on {self.dev.data.path}", len(rows)) as advance:
                 heard = prefetch(signals, rows, reading_threads())
-                return self._embedder()(advance() or signal for signal in heard)[""]
+                return self._embedder()(advance() or signal for signal in heard)[""].pooled()
 
         return Phase(
             "training",

@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from sasvkit.audio.signals import Signals
-from sasvkit.audio.windows import WindowBatch, Windowing
-from sasvkit.errors import AudioError, SasvkitError
-from sasvkit.parallel import Shard
+from sasvkit.audio.windows import Windowing
+from sasvkit.base.errors import AudioError, SasvkitError
+from sasvkit.base.parallel import Shard
+from sasvkit.models.front_end import WindowBatch, batch_windows
 from sasvkit.training.training_set import TrainingSet
 
 MAX_SUBSTITUTES = 100
@@ -60,7 +61,7 @@ class AudioExamples:
         return Example(name, window, self.train.speakers[row], self.train.spoofed[row], bool(signals.take_narrowband()))
 
     def collate(self, values: Sequence[np.ndarray]) -> WindowBatch:
-        return self.windowing.batch(values)
+        return batch_windows(self.windowing, values)
 
 
 @dataclass

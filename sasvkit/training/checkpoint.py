@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sasvkit.storage import Record, read_arrays, write_arrays
+from sasvkit.base.storage import Record, read_arrays, write_arrays
 
 
 @dataclass

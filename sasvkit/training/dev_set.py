@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sasvkit.config import Config
-from sasvkit.errors import SasvkitError
-from sasvkit.evaluation.curve import equal_error_point
+from sasvkit.base.config import Config
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.labels import NONTARGET, SPOOF, TARGET
 from sasvkit.kaldi.columns import describe_rows, encode, find
 from sasvkit.kaldi.datadir import DataDir
-from sasvkit.kaldi.layouts import NONTARGET, SPOOF, TARGET
 from sasvkit.kaldi.trials import Trials, read_key
+from sasvkit.metrics.curve import equal_error_point
 from sasvkit.scoring.pairing import Pairing
 
 PAIRS_AN_UTTERANCE = 10

@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 
 from sasvkit.audio.signals import Signals
-from sasvkit.console import progress
-from sasvkit.errors import AudioError, SasvkitError
+from sasvkit.base.console import progress
+from sasvkit.base.errors import AudioError, SasvkitError
+from sasvkit.base.parallel import Shard, prefetch, reading_threads
+from sasvkit.base.storage import FORMAT_VERSION, digest, locked, replacing, require_space
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.models.backbone import Trunk
-from sasvkit.models.branch import Branch
-from sasvkit.models.inference import Embedder, Outputs, join_windows, window_outputs
-from sasvkit.parallel import Shard, prefetch, reading_threads
-from sasvkit.storage import FORMAT_VERSION, digest, locked, replacing, require_space
+from sasvkit.models.front_end import batch_windows
+from sasvkit.models.inference import NetworkRunner, window_outputs
+from sasvkit.models.network import BranchNetwork
+from sasvkit.scoring.pooling import Embedded
 from sasvkit.training.batches import Example, UnusableExampleError
 from sasvkit.training.training_set import TrainingSet
 
@@ -24,7 +26,7 @@ from sasvkit.training.training_set import TrainingSet
 class LayerCache:
     """One window of each utterance, as an fp16 array (layers, T, D) in a file named after its audio's signature."""
 
-    def __init__(self, root: Path, embedder: Embedder) -> None:
+    def __init__(self, root: Path, embedder: NetworkRunner) -> None:
         assert embedder.backbone is not None
         self.backbone, self.windowing, self.runtime = embedder.backbone, embedder.windowing, embedder.runtime
         self.batch_size, info = embedder.batch_size, embedder.backbone.info
@@ -35,7 +37,7 @@ class LayerCache:
         return self.folder / f"{signature:016x}.npy"
 
     def _compute(self, windows: list[np.ndarray]) -> np.ndarray:
-        features = self.windowing.batch(windows).features(self.runtime.device)
+        features = batch_windows(self.windowing, windows).features(self.runtime.device)
         with self.runtime.autocast():
             trunk = Trunk(self.backbone, features)
             layers = [trunk.output(index).half() for index in range(self.backbone.info.depth)]
@@ -116,15 +118,18 @@ class CachedExamples:
     collate = staticmethod(_stack)
 
 
-def cached_outputs(branch: Branch, cache: LayerCache, paths: dict[int, Path]) -> Callable[[np.ndarray], Outputs]:
+def cached_outputs(
+    branch: BranchNetwork, cache: LayerCache, paths: dict[int, Path]
+) -> Callable[[np.ndarray], Embedded]:
     @torch.no_grad()
-    def outputs(rows: np.ndarray) -> Outputs:
+    def outputs(rows: np.ndarray) -> Embedded:
         batches = []
         for start in range(0, len(rows), cache.batch_size):
             batch = _stack([_load(paths[row]) for row in rows[start : start + cache.batch_size]])
             with cache.runtime.autocast():
                 result = branch(cached_layers(batch, cache.runtime.device))
             batches.append(window_outputs(*result))
-        return join_windows(batches, np.arange(len(rows)))
+        table = torch.cat(batches).cpu().numpy()
+        return Embedded(table[:, :-1], table[:, -1])
 
     return outputs

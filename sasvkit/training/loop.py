@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from sasvkit.audio.read import report_narrowband
-from sasvkit.console import log, progress
-from sasvkit.errors import SasvkitError
-from sasvkit.experiment import StoredBranch
-from sasvkit.models.branch import Branch
+from sasvkit.base.console import log, progress
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.parallel import loader_workers
+from sasvkit.base.storage import Record, write_text
+from sasvkit.experiment.folder import StoredBranch
 from sasvkit.models.losses import Objective
+from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
-from sasvkit.parallel import loader_workers
-from sasvkit.storage import Record, write_text
 from sasvkit.training.batches import Batch, Epoch, Examples
 from sasvkit.training.checkpoint import Checkpoint, Progress
 from sasvkit.training.ranks import Ranks
@@ -43,7 +43,7 @@ class Phase:
 class Learner(nn.Module):
     """All that is trained: the branch, and the loss's speaker prototypes."""
 
-    def __init__(self, branch: Branch, objective: Objective, runtime: Runtime) -> None:
+    def __init__(self, branch: BranchNetwork, objective: Objective, runtime: Runtime) -> None:
         super().__init__()
         self.branch, self.objective, self.runtime = branch, objective, runtime
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from sasvkit.parallel import Shard
+from sasvkit.base.parallel import Shard
 
 TIMEOUT = timedelta(hours=2)  # ranks wait for each other while the warm-up cache is built
 

@@ -9,18 +9,18 @@ import numpy as np
 import torch
 
 from sasvkit.audio.checking import unusable_audio
-from sasvkit.config_file import dump_config
-from sasvkit.console import log
-from sasvkit.errors import SasvkitError
+from sasvkit.base.config_file import dump_config
+from sasvkit.base.console import log
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.storage import replacing, write_arrays, write_text
+from sasvkit.branches.options import ModelOptions
+from sasvkit.experiment.extraction import Extractor
 from sasvkit.kaldi.datadir import MISSING, DataDir
 from sasvkit.models.backbone import BackboneInfo
-from sasvkit.models.branch import Branch
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import ArcFace, Objective
+from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
-from sasvkit.scoring.extraction import Extractor
-from sasvkit.scoring.options import ModelOptions
-from sasvkit.storage import replacing, write_arrays, write_text
 from sasvkit.training.allocator import keep_freed_memory
 from sasvkit.training.audio_phases import AudioPhases
 from sasvkit.training.dev_set import DevSet
@@ -42,7 +42,7 @@ def _usable(data: DataDir, ranks: Ranks, skipped: Skipped, rows: np.ndarray) -> 
 
 def _audio_model(
     job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped
-) -> tuple[Branch, Phases, BackboneInfo | None]:
+) -> tuple[BranchNetwork, Phases, BackboneInfo | None]:
     config, train = job.config, job.train
     train.data.check_pipes(train.rows)
     own = train.rows[ranks.shard.share]
@@ -53,24 +53,24 @@ def _audio_model(
     backbone = load_backbone(model.backbone, model.revision, model.layers, runtime) if model.backbone else None
     info = backbone.info if backbone else None
     torch.manual_seed(config.training.seed)
-    branch = Branch(config, info)
+    branch = BranchNetwork(config, info)
     cache = Path(config.runtime.cache_dir or job.experiment.root / "cache")
     return branch, AudioPhases(branch, backbone, runtime, train, dev, ranks, skipped, cache).due(), info
 
 
-def _fusion_model(job: Job, runtime: Runtime) -> tuple[Branch, Phases, None]:
+def _fusion_model(job: Job, runtime: Runtime) -> tuple[BranchNetwork, Phases, None]:
     if [branch.task for branch in job.inputs] != ["asv", "cm"]:
         raise SasvkitError("model.inputs must name an ASV branch and then a CM branch.")
     dev = DevSet.choose(job.dev, job.config, lambda rows: np.ones(len(rows), bool))
     extractor = Extractor(job.experiment, job.inputs, ModelOptions(job.config.runtime.device))
     asv, cm = extractor.vectors(job.train.data, job.train.rows)
     torch.manual_seed(job.config.training.seed)
-    branch = Branch(job.config, None, 2 * asv.shape[1] + cm.shape[1])
+    branch = BranchNetwork(job.config, None, 2 * asv.shape[1] + cm.shape[1])
     phase = trial_phase(branch, runtime, TrialExamples(job.train, asv, cm), dev, *extractor.vectors(job.dev, dev.rows))
     return branch, [lambda: phase], None
 
 
-def _objective(job: Job, branch: Branch) -> Objective:
+def _objective(job: Job, branch: BranchNetwork) -> Objective:
     training = job.config.training
     weights = training.class_weights
     if weights == "auto":

@@ -3,9 +3,9 @@
 import math
 from pathlib import Path
 
-from sasvkit.console import log
-from sasvkit.errors import SasvkitError
-from sasvkit.storage import write_text
+from sasvkit.base.console import log
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.storage import write_text
 
 
 class Skipped:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from sasvkit.config import Config
-from sasvkit.errors import SasvkitError
+from sasvkit.base.config import Config
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.storage import digest, file_digest, read_record
 from sasvkit.kaldi.columns import find
 from sasvkit.kaldi.datadir import DataDir, augmented_folder
-from sasvkit.storage import digest, file_digest, read_record
 
 LISTS = ("utt2spk", "utt2label", "segments", "trials", "enroll")
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sasvkit.models.branch import Branch
+from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
-from sasvkit.scoring.embedding_fusion import trial_scores
+from sasvkit.models.trial_scores import trial_scores
 from sasvkit.training.batches import Example
 from sasvkit.training.dev_set import DevSet, eer_and_loss
 from sasvkit.training.loop import Phase
@@ -40,7 +40,12 @@ class TrialExamples:
 
 
 def trial_phase(
-    branch: Branch, runtime: Runtime, examples: TrialExamples, dev: DevSet, dev_asv: np.ndarray, dev_cm: np.ndarray
+    branch: BranchNetwork,
+    runtime: Runtime,
+    examples: TrialExamples,
+    dev: DevSet,
+    dev_asv: np.ndarray,
+    dev_cm: np.ndarray,
 ) -> Phase:
     def validate() -> tuple[float, float]:
         assert dev.pairing is not None

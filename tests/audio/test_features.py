@@ -8,10 +8,11 @@ import pytest
 import torch
 from transformers import SeamlessM4TFeatureExtractor
 
-from sasvkit.audio import feature_cache
-from sasvkit.audio.fbank import log_mel, long_log_mel, normalise
 from sasvkit.audio.read import read_file
 from sasvkit.audio.windows import Windowing
+from sasvkit.models.fbank import log_mel, long_log_mel, normalise
+from sasvkit.models.front_end import batch_windows
+from sasvkit.stages import extract_features
 from tests.support import RATE, SHARED, lines, needs_shared, refusal, run, voice, write
 
 CPU = torch.device("cpu")
@@ -32,29 +33,29 @@ def test_features_match_the_stock_extractor(dtype, tolerance, real):
 
 def test_the_papers_window_has_201_frames_with_the_stock_values():
     windowing, samples = Windowing(64_600), voice(1, 0, samples=64_600)
-    ours = windowing.batch(list(windowing.cover(samples))).features(CPU).reshape(1, 201, 160)
+    ours = batch_windows(windowing, [it.values for it in windowing.cover(samples)]).features(CPU).reshape(1, 201, 160)
     np.testing.assert_allclose(ours, stock(samples), atol=1e-2)
 
 
 def test_a_short_clip_is_repeated_and_not_padded():
     frames = log_mel(torch.tensor(samples := voice(1, 0, samples=5000)))
     expected = normalise(frames.repeat(20, 1)[None, :402])
-    np.testing.assert_allclose(Windowing(64_600).batch([samples]).features(CPU), expected, atol=1e-3)
+    np.testing.assert_allclose(batch_windows(Windowing(64_600), [samples]).features(CPU), expected, atol=1e-3)
 
 
 def test_windows_cover_the_recording_and_the_last_is_flush_with_its_end():
     frames = np.arange(1000.0)[:, None].repeat(80, 1)
-    assert [cut[0, 0] for cut in Windowing(64_600).cover(frames)] == [0, 402, 598]
-    assert [cut[0, 0] for cut in Windowing(64_600, first_only=True).cover(frames)] == [0]
+    assert [cut.values[0, 0] for cut in Windowing(64_600).cover(frames)] == [0, 402, 598]
+    assert [cut.values[0, 0] for cut in Windowing(64_600, first_only=True).cover(frames)] == [0]
 
 
 def test_long_recordings_give_the_same_frames_in_blocks():
     samples = torch.tensor(voice(1, 0, samples=50_001))
-    np.testing.assert_allclose(long_log_mel(samples, 64), log_mel(samples), atol=1e-4)
+    np.testing.assert_allclose(long_log_mel(samples.numpy(), 64), log_mel(samples), atol=1e-4)
 
 
 def test_sharded_features_are_a_kaldi_archive_of_raw_frames(prepared, monkeypatch):
-    monkeypatch.setattr(feature_cache, "UTTERANCES_AN_ARK", 5)
+    monkeypatch.setattr(extract_features, "UTTERANCES_AN_ARK", 5)
     run("extract data/dev --job 2 --nj 2")
     assert not Path("data/dev/feats.scp").exists()
     run("extract data/dev --job 1 --nj 2")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sasvkit.audio.read import from_array, read_audio, read_file
-from sasvkit.errors import AudioError
+from sasvkit.base.errors import AudioError
 from sasvkit.kaldi.datadir import DataDir
 from tests.support import RATE, needs_ffmpeg, run, save, voice, write
 

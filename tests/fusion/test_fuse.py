@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from sasvkit.evaluation.costs import DEFAULT_COSTS
 from sasvkit.fusion.calibration import calibrate
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.rules import RULES, DevScores
+from sasvkit.metrics.costs import DEFAULT_COSTS
 from tests.support import lines, refusal, run, scores, write
 
 LABELS = np.repeat([0, 1, 2], 500)

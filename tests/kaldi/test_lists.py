@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sasvkit.errors import SasvkitError
+from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.columns import strings
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.scores import read_scores, write_scores

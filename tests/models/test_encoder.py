@@ -4,12 +4,12 @@ import pywt
 import torch
 import transformers
 
-from sasvkit.audio.fbank import log_mel, normalise
-from sasvkit.config_file import load_config
+from sasvkit.base.config_file import load_config
 from sasvkit.models.backbone import Trunk
-from sasvkit.models.branch import Branch
-from sasvkit.models.inference import Embedder
+from sasvkit.models.fbank import log_mel, normalise
+from sasvkit.models.inference import NetworkRunner
 from sasvkit.models.loading import load_backbone
+from sasvkit.models.network import BranchNetwork
 from sasvkit.models.prompts import haar
 from sasvkit.models.runtime import Runtime
 from tests.support import tiny_wav2vec2, voice
@@ -21,7 +21,7 @@ def build(source, *settings, task="asv", runtime=CPU):
     config = load_config(task, None, settings)
     encoder = load_backbone(str(source), None, config.model.layers, runtime)
     torch.manual_seed(0)
-    return Branch(config, encoder.info).eval(), encoder
+    return BranchNetwork(config, encoder.info).eval(), encoder
 
 
 def ours(branch, encoder, features, save_memory=False):
@@ -104,7 +104,7 @@ def test_bf16_stays_close_and_returns_fp32(backbone):
     clips, results = [voice(n, 0) for n in range(3)], []
     for runtime in (CPU, Runtime.choose("cpu", "bf16")):
         branch, encoder = build(backbone, "audio.window=8000", task="cm", runtime=runtime)
-        results.append(Embedder({"cm": branch}, encoder, runtime)(clips)["cm"])
+        results.append(NetworkRunner({"cm": branch}, encoder, runtime)(clips)["cm"])
     assert results[1].scores.dtype == results[1].embeddings.dtype == np.float32
     assert 0 < np.abs(results[0].scores - results[1].scores).max() < 0.02
 

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from sasvkit.config_file import load_config
+from sasvkit.base.config_file import load_config
 from sasvkit.models.backbone import BackboneInfo
-from sasvkit.models.branch import Branch
 from sasvkit.models.heads import dsu
 from sasvkit.models.layer_fusion import CrossLayerAttention, WeightedSum
 from sasvkit.models.linear import linear
 from sasvkit.models.losses import ArcFace
+from sasvkit.models.network import BranchNetwork
 from tests.support import ROOT
 
 FULL_SIZE = BackboneInfo("", None, 1024, False, [""] * 25)
@@ -18,7 +18,7 @@ FULL_SIZE = BackboneInfo("", None, 1024, False, [""] * 25)
 
 def size(recipe, task, *settings):
     config = load_config(task, Path(recipe), settings)
-    return sum(Branch(config, FULL_SIZE if config.model.backbone else None).parameter_counts().values())
+    return sum(BranchNetwork(config, FULL_SIZE if config.model.backbone else None).parameter_counts().values())
 
 
 def test_use_has_the_specified_parameter_counts():

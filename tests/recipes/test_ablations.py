@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from sasvkit.config_file import load_config
+from sasvkit.base.config_file import load_config
 from tools.ablations import BRANCHES, ROWS
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from sasvkit.config_file import load_config
-from sasvkit.experiment import Experiment
+from sasvkit.base.config_file import load_config
+from sasvkit.experiment.folder import Experiment
 from tests.support import ROOT, lines, run, tiny_wav2vec2, write
 
 pytestmark = pytest.mark.slow

@@ -8,9 +8,9 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 
-from sasvkit.experiment import Experiment
+from sasvkit.base.storage import locked
+from sasvkit.experiment.folder import Experiment
 from sasvkit.models.losses import Objective
-from sasvkit.storage import locked
 from sasvkit.training import run as running
 from sasvkit.training.loop import Trainer, schedule
 from tests.support import lines, refusal, run, save, voice, write

@@ -14,11 +14,11 @@ import soundfile
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from sasvkit.branches.trained_loading import load_branch, load_embedders
 from sasvkit.models.linear import linear
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import ArcFace, Objective
 from sasvkit.models.runtime import Runtime
-from sasvkit.scoring.branches import load_branch, load_embedders
 from sasvkit.training.audio_phases import prompted_layers
 from sasvkit.training.loop import Learner
 from tools.bench.measure import SASVKIT, heading, in_turn, process, show

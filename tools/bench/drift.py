@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import sasvkit
+from sasvkit.base.labels import SPOOF, TRIAL_LABELS
 from sasvkit.kaldi.datadir import DataDir
-from sasvkit.kaldi.layouts import SPOOF, TRIAL_LABELS
 from sasvkit.kaldi.scores import read_scores
 from sasvkit.kaldi.trials import read_key
 from tools.bench.measure import SASVKIT, heading, process, show

@@ -14,12 +14,12 @@ import soundfile
 import torch
 
 from sasvkit.audio.windows import Windowing
-from sasvkit.config_file import load_config
+from sasvkit.base.config_file import load_config
+from sasvkit.base.parallel import WHOLE
+from sasvkit.experiment.embedding_store import Embeddings, EmbeddingStore
 from sasvkit.kaldi.columns import strings
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.text import write_columns
-from sasvkit.parallel import WHOLE
-from sasvkit.scoring.store import Embeddings, EmbeddingStore
 from sasvkit.training.batches import AudioExamples, Epoch
 from sasvkit.training.training_set import TrainingSet
 from tools.bench.measure import SASVKIT, heading, in_turn, process, show

@@ -12,15 +12,15 @@ import torch
 from torch import Tensor, nn
 from transformers import SeamlessM4TFeatureExtractor, Wav2Vec2BertModel
 
-from sasvkit.experiment import Experiment
-from sasvkit.models.branch import Branch
-from sasvkit.scoring.branches import load_branch
+from sasvkit.branches.trained_loading import load_branch
+from sasvkit.experiment.folder import Experiment
+from sasvkit.models.network import BranchNetwork
 
 WINDOW = 64_600
 
 
 class StockBranch(nn.Module):
-    def __init__(self, ours: Branch) -> None:
+    def __init__(self, ours: BranchNetwork) -> None:
         super().__init__()
         self.prompts, self.head, self.classifier = ours.prompts, ours.head, ours.classifier
         self.head.keys[0].__class__ = self.head.values[0].__class__ = nn.Linear

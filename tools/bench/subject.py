@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from sasvkit.config_file import dump_config, load_config
-from sasvkit.experiment import Experiment
-from sasvkit.models.branch import Branch
+from sasvkit.base.config_file import dump_config, load_config
+from sasvkit.base.storage import write_arrays, write_text
+from sasvkit.experiment.folder import Experiment
 from sasvkit.models.loading import load_backbone
+from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
-from sasvkit.storage import write_arrays, write_text
 
 
 def random_backbone(folder: Path, layers: int) -> str:
@@ -28,7 +28,7 @@ def untrained_experiment(folder: Path, backbone: str) -> Experiment:
     torch.manual_seed(0)
     for task in ("asv", "cm"):
         config, slot = load_config(task), experiment.slot(task)
-        branch = Branch(config, info)
+        branch = BranchNetwork(config, info)
         write_text(slot.config_path, dump_config(config))
         weights = {name: tensor.numpy() for name, tensor in branch.state_dict().items()}
         write_arrays(slot.weights_path, weights, {"task": task, "backbone": asdict(info), "width": branch.width})

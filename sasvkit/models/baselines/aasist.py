@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sasvkit.audio.read import SAMPLE_RATE
-from sasvkit.config import ModelConfig
+from sasvkit.base.config import ModelConfig
 from sasvkit.models.baselines.graph_attention import GraphAttention, GraphPool, HeterogeneousAttention
 from sasvkit.models.heads import Head
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from sasvkit.config import ModelConfig
+from sasvkit.base.config import ModelConfig
 from sasvkit.models.heads import Head
 
 

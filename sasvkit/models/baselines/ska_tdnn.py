@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from sasvkit.config import ModelConfig
+from sasvkit.base.config import ModelConfig
 from sasvkit.models.baselines.ecapa import Ecapa, SqueezeExcitation
 
 KERNELS = (3, 5)

@@ -1,0 +1,1 @@
+"""Errors, labels, settings, records, storage, the console, parallel work and the hub."""

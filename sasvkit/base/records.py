@@ -1,0 +1,330 @@
+"""Every record that sasvkit stores, typed and versioned.
+
+A record is a JSON file, or the header of a safetensors file. Fields that were added within a format version have
+defaults, so that older files still open. A change that defaults cannot express raises FORMAT_VERSION and adds a
+function to MIGRATIONS.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.storage import write_bytes, write_text
+
+FORMAT_VERSION = 1
+# Version → the function that turns a record's fields of that version into the next one's. It gets the class's name.
+MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], dict[str, Any]]] = {}
+_HEADER_KEY = "sasvkit"
+
+Task = Literal["asv", "cm", "sasv"]
+Pointer = tuple[str, str]  # a path relative to the experiment, and the same path as an absolute one
+
+
+class Fields(BaseModel):
+    """A part of a record. An alias is the field's name on disk."""
+
+    model_config = ConfigDict(defer_build=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class Record(Fields):
+    def _text(self, indent: int | None = None) -> str:
+        return json.dumps({**self.model_dump(), "version": FORMAT_VERSION}, indent=indent, sort_keys=True)
+
+    @classmethod
+    def _parse(cls, text: str | bytes, path: Path) -> Self:
+        damaged = f"{path} is damaged or was not written by sasvkit"
+        try:
+            fields = json.loads(text)
+            version = int(fields["version"])
+        except (ValueError, KeyError, TypeError):
+            raise SasvkitError(f"{damaged}; restore or delete it.") from None
+        if version > FORMAT_VERSION:
+            raise SasvkitError(
+                f"{path} has format version {version}, newer than this sasvkit's {FORMAT_VERSION}; upgrade sasvkit."
+            )
+        for older in sorted(MIGRATIONS):
+            if older >= version:
+                fields = MIGRATIONS[older](cls.__name__, fields)
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            field = ".".join(map(str, error.errors()[0]["loc"]))
+            raise SasvkitError(f"{damaged} (`{field}` is missing or wrong); restore or delete it.") from None
+
+    def write(self, path: Path) -> None:
+        write_text(path, self._text(indent=1) + "\n")
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """None if there is no such file."""
+        return cls._parse(path.read_bytes(), path) if path.is_file() else None
+
+    def write_with_arrays(self, path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+        from safetensors.numpy import save
+
+        contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        write_bytes(path, save(contiguous, metadata={_HEADER_KEY: self._text()}))
+
+    @classmethod
+    def read_with_arrays(cls, path: Path, load_arrays: bool = True) -> tuple[Self, dict[str, np.ndarray]]:
+        from safetensors import SafetensorError, safe_open
+
+        try:
+            with safe_open(path, framework="numpy") as file:
+                header = file.metadata() or {}
+                record = cls._parse(header.get(_HEADER_KEY, ""), path)
+                names = file.keys() if load_arrays else []
+                return record, {name: file.get_tensor(name) for name in names}
+        except SafetensorError as error:
+            raise SasvkitError(f"{path} is damaged ({error}); restore or delete it.") from None
+
+    @classmethod
+    def read_header(cls, path: Path) -> Self:
+        """The record of a safetensors file, without its arrays."""
+        return cls.read_with_arrays(path, load_arrays=False)[0]
+
+
+# Data directories
+
+
+class ListsStamp(Record):
+    """.lists.json: the digests under which each list counts as sasvkit's own, and may be replaced."""
+
+    digests: dict[str, list[str]] = {}
+
+
+class FeaturesStamp(Record):
+    """.feats.json: its presence says that sasvkit wrote feats.scp."""
+
+
+class FeatureIndex(Record):
+    """feats.ark.index: the ark's size. Its arrays are each entry's audio signature and offset."""
+
+    bytes: int
+
+
+class AugmentRecord(Record):
+    """augment.json. `source` is the digest of the original set's audio signatures."""
+
+    source: str
+    kind: str
+    seed: int
+
+
+# Trained branches
+
+
+class BackboneInfo(Fields):
+    """`fingerprints` identify the weights: one for the input stage, then one for each loaded layer."""
+
+    source: str
+    revision: str | None
+    width: int
+    waveform: bool
+    fingerprints: list[str] = Field(validation_alias="marks", serialization_alias="marks")
+
+    @property
+    def depth(self) -> int:
+        return len(self.fingerprints) - 1
+
+
+class EpochResult(Fields):
+    phase: str
+    epoch: int
+    loss: float
+    dev_eer: float
+    dev_loss: float
+
+
+class RunIdentity(Fields):
+    """All that decides what training produces. `inputs` has the name and digest of each branch that it reads."""
+
+    config: dict[str, Any] = {}
+    lists: str = ""
+    inputs: list[tuple[str, str]] = []
+    utterances: str | None = None  # the digest of the train and dev ids
+
+
+class Progress(Fields):
+    """How far a run has come. `position` counts the examples of the current epoch that are used up."""
+
+    backbone_fingerprints: list[str] = Field(validation_alias="backbone_marks", serialization_alias="backbone_marks")
+    phase: int = 0
+    epoch: int = 0
+    position: int = 0
+    step: int = 0
+    epoch_loss: float = 0.0
+    epoch_steps: int = 0
+    history: list[EpochResult] = []
+    best: EpochResult | None = None
+    skipped: dict[str, str] = {}
+
+
+class CheckpointRecord(Record):
+    """The header of checkpoint.safetensors."""
+
+    identity: RunIdentity
+    progress: Progress
+
+
+class ParameterCounts(Fields):
+    prompts: int = 0
+    head: int = 0
+    loss: int = 0
+
+
+class TrainingData(Fields):
+    name: str
+    utterances: int
+    spoofed: int
+    speakers: int
+
+
+class TrainedRecord(Record):
+    """The header of weights.safetensors. `width` is the number of values in a frame of the head's input."""
+
+    task: Task
+    backbone: BackboneInfo | None
+    width: int
+    identity: RunIdentity = Field(default_factory=RunIdentity)
+    inputs: list[tuple[str, str]] = []
+    parameters: ParameterCounts = Field(default_factory=ParameterCounts)
+    history: list[EpochResult] = []
+    best: EpochResult | None = None
+    layer_weights: dict[str, list[float]] = {}
+    data: TrainingData | None = None
+
+
+class ExportedPrompts(Record):
+    """The header of a branch's prompts in the int8 export."""
+
+    branch: str
+
+
+# Imported branches
+
+
+class StoredListsRecord(Record):
+    """imported.json. `files` are the names of the arks and score lists that were imported."""
+
+    task: Task
+    files: list[str]
+
+
+# Embeddings and scores
+
+
+class SetNames(Record):
+    """sets.json: the data directory or list that each folder name of the experiment stands for."""
+
+    sets: dict[str, Pointer] = {}
+
+
+class EmbeddingIndex(Record):
+    """The header of embeddings.index: the digests of the branch and of the ark."""
+
+    branch: str
+    ark: str | None
+
+
+class CohortRecord(Record):
+    """The header of an AS-norm cohort."""
+
+    top: int
+
+
+class CohortStamp(Fields):
+    """`audio` and `content` are as in ScoreStamp."""
+
+    data: Pointer
+    audio: str | None
+    name: str
+    content: str | None = None
+
+
+class ScoreStamp(Record):
+    """A branch's scores.json: what its scores of one trial list were made from.
+
+    `audio` is a digest of the files' paths, sizes and times, and `content` of their bytes. `base` is the folder that
+    relative paths start from.
+    """
+
+    trials: Pointer
+    trials_digest: str | None
+    data: list[Pointer]
+    base: Pointer
+    enrolments: str
+    audio: str | None
+    branch: str
+    cohort: CohortStamp | None
+    scores: str | None
+    content: str | None = None
+    columns: str | None = None  # --columns, if the list needed it
+    channel: int | None = None
+
+
+# Fusion
+
+
+class OperatingPoint(Fields):
+    """A threshold, and its error rates on dev."""
+
+    threshold: float
+    miss: float
+    nontarget: float
+    spoof: float
+
+
+class FusedBranch(Fields):
+    task: Task
+    digest: str
+    cohort: str | None
+
+
+class FusionDev(Fields):
+    """The set that a fusion was fitted on: its trials in each class, and the digest of each branch's scores."""
+
+    name: str | None = None
+    trials: list[int] = []
+    scores: dict[str, str | None] = {}
+
+
+class FusionRecord(Record):
+    """fusion.json: a rule with all that dev decided."""
+
+    method: str
+    cost_model: str
+    parameters: dict[str, float]
+    operating_points: dict[str, OperatingPoint]
+    equal_error_thresholds: dict[str, float]
+    normalised: bool
+    branches: dict[str, FusedBranch]
+    dev: FusionDev
+
+
+class FusedStamp(Record):
+    """The scores.json of fused scores: the digests of the fusion, of each branch's scores and of the result."""
+
+    fusion: str
+    inputs: dict[str, str | None]
+    scores: str | None
+
+
+# Deployment
+
+
+class PackRecord(Record):
+    """pack.json: each file's digest."""
+
+    files: dict[str, str | None]
+
+
+class SpeakersRecord(Record):
+    """speakers.json: the name of the branch that made each ark."""
+
+    arks: dict[str, str] = {}

@@ -1,0 +1,1 @@
+"""The branch interface, and a module for each kind of branch."""

@@ -1,1 +1,0 @@
-"""Metrics, breakdowns and reports."""

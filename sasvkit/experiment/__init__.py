@@ -1,0 +1,1 @@
+"""The experiment folder: what it stores, and whether that is still current."""

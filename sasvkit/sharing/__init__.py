@@ -1,1 +1,0 @@
-"""Packing a system, attaching a branch, and describing an experiment."""

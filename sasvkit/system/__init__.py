@@ -1,0 +1,1 @@
+"""A finished system: verification, enrolled speakers and decisions."""
