@@ -1,132 +1,166 @@
-"""Tells which of several layouts a list has, what separates its cells, and whether it has a header.
+"""The published layouts of lists, and whether the cells of a file fit one.
 
-A layout is a string of column names. A name says what its cells hold: `label`, `cm_label`, `flag` and the score
-columns have fixed vocabularies, `_` is ignored, and any other column holds ids.
+A layout names the columns in order. `label` holds target, nontarget or spoof, `cm_label` holds bonafide or spoof,
+`flag` holds 1 for a target and 0 for a non-target, and `_` is ignored.
 """
 
-import csv
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sasvkit.base.labels import TRIAL_LABELS, UTTERANCE_LABELS
+from sasvkit.kaldi.headings import ID_COLUMNS, SCORE_COLUMNS, plain
 
-SEPARATORS = ("\t", " ", ",", ";")
-SCORE_COLUMNS = ("score", "asv", "cm")
-VOCABULARIES = {"label": TRIAL_LABELS, "cm_label": UTTERANCE_LABELS, "flag": ("1", "0")}
-
-_HEADINGS = {
-    "enrol": "enrol enroll enrolment enrollment model spk speaker claimed reference ref",
-    "test": "test utt utterance filename file audio wav trial id name",
-    "label": "label asvlabel sasvlabel key class trialtype type",
-    "cm_label": "cmlabel",
-    "attack": "attack system",
-    "score": "score scores sasvscore sasv fusedscore llr",
-    "asv": "asvscore asv",
-    "cm": "cmscore cm",
-    "_": "path location recording start end codec gender duration dur value utts utterances files",
+LABELLED_TRIAL_LAYOUTS = {
+    "Kaldi, SpoofCeleb": "enrol test label",
+    "VoxCeleb": "flag enrol test",
+    "CN-Celeb": "enrol test flag",
+    "ASVspoof 2019 ASV, ASVspoof5 track 2 key": "enrol test attack label",
+    "ASVspoof 2021 ASV": "enrol test codec transmission attack label trim subset",
+    "ASVspoof5 track 2 protocol": "enrol test _ attack label",
 }
-_COLUMN_OF = {word: column for column, words in _HEADINGS.items() for word in words.split()}
-_HEADING_SUFFIX = re.compile(r"(id|file|path|utt|utterance|name|speaker)$")
-_FILE_NAME = re.compile(r"\.[A-Za-z]\w{1,3}$")
+TRIAL_LAYOUTS = {**LABELLED_TRIAL_LAYOUTS, "Kaldi, unlabelled": "enrol test"}
+KEY_LAYOUTS = {
+    **LABELLED_TRIAL_LAYOUTS,
+    "ASVspoof5 track 1 key, utt2label": "test cm_label",
+    "ASVspoof 2019 CM": "_ test _ attack cm_label",
+    "ASVspoof 2021 LA": "_ test codec transmission attack cm_label trim subset",
+    "ASVspoof 2021 DF": "_ test codec source attack cm_label trim subset vocoder _ _ _ _",
+    "ASVspoof 2021 PA": "_ test _ _ _ _ _ _ _ cm_label trim subset",
+    "ASVspoof5 track 1 protocol": "_ test _ codec _ _ _ attack cm_label _",
+    "ASVspoof5 metadata of 2024": "_ test _ codec attack cm_label",
+}
+SCORE_LAYOUTS = {
+    "Kaldi": "enrol test score",
+    "Kaldi's compute-eer": "score label",
+    "a-dcf": "enrol test score label",
+    "VoxCeleb": "score enrol test",
+    "VoxCeleb's trials with scores": "flag enrol test score",
+    "Kaldi's trials with scores": "enrol test label score",
+    "ASVspoof 2019 ASV": "attack label score",
+    "ASVspoof 2019 CM": "test attack cm_label score",
+    "ASVspoof 2021, ASVspoof5 track 1": "test score",
+    "SASV 2022": "enrol test attack label score",
+    "ASVspoof5 track 2": "enrol test cm asv score",
+}
 
+VOCABULARIES = {"label": TRIAL_LABELS, "cm_label": UTTERANCE_LABELS, "flag": ("1", "0")}
+_LABEL_WORDS = {*TRIAL_LABELS, *UTTERANCE_LABELS}
+_NUMBER_COLUMNS = (*SCORE_COLUMNS, "start", "end")
+# NaN and decimal commas count as numbers here, so that they are refused later with their own cause.
+_NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_DECISIONS = ({"0", "1"}, {"-1", "1"}, {"0", "1", "2"})
+_SAMPLED_ROWS = 200
 
-@dataclass(frozen=True)
-class Layout:
-    names: list[str]
-    separator: str
-    has_header: bool
-
-
-def plain(word: str) -> str:
-    """`Bona-Fide` → `bonafide`."""
-    return re.sub(r"[\s_#-]", "", word.lower())
-
-
-def is_blank(line: str) -> bool:
-    return not line.strip(' \t\xa0,;"\x1a')
-
-
-def split(line: str, separator: str) -> list[str]:
-    """The cells of a line, without quotes, padding or empty cells at the end."""
-    if separator == " ":
-        line = " ".join(line.split())
-    quoted = '"' in line and len(line) < csv.field_size_limit()
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if quoted else line.split(separator)
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+ColumnTest = Callable[[pa.Array], bool]
 
 
 def is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
+    return re.match(_NUMBER, cell) is not None
 
 
-def column_of(heading: str) -> str | None:
-    word = plain(heading)
-    return _COLUMN_OF.get(word) or _COLUMN_OF.get(_HEADING_SUFFIX.sub("", word))
+def is_label(cell: str) -> bool:
+    return plain(cell) in _LABEL_WORDS
 
 
 def fits(cell: str, name: str) -> bool:
+    """Whether a cell can stand in a column of that name."""
+    if name == "flag":
+        return cell in VOCABULARIES[name]
     if name in VOCABULARIES:
-        return (cell if name == "flag" else plain(cell)) in VOCABULARIES[name]
-    if name in SCORE_COLUMNS:
+        return plain(cell) in VOCABULARIES[name]
+    if name in _NUMBER_COLUMNS:
         return cell == "-" or is_number(cell)
-    if name in ("enrol", "test") and plain(cell) in TRIAL_LABELS + UTTERANCE_LABELS:
+    return True
+
+
+def line_fits(cells: Sequence[str], names: Sequence[str]) -> bool:
+    return len(cells) == len(names) and all(map(fits, cells, names))
+
+
+def sample(column: pa.Array) -> pa.Array:
+    """Cells spread evenly from the first row to the last."""
+    rows = np.linspace(0, len(column) - 1, min(len(column), _SAMPLED_ROWS))
+    return column.take(rows.round().astype(int))
+
+
+def sampled_cells(column: pa.Array) -> list[str]:
+    return sample(column).fill_null("").to_pylist()
+
+
+def holds_labels(column: pa.Array) -> bool:
+    cells = sampled_cells(column)
+    return 2 * sum(map(is_label, cells)) > len(cells)
+
+
+def holds_numbers(column: pa.Array) -> bool:
+    cells = sampled_cells(column)
+    return 2 * sum(map(is_number, cells)) > len(cells)
+
+
+def holds_fractions(column: pa.Array) -> bool:
+    """Whole numbers may be ids, but a column of numbers with decimal points is a measurement."""
+    cells = sampled_cells(column)
+    return all(map(is_number, cells)) and any("." in cell or "," in cell for cell in cells)
+
+
+def holds_decisions(column: pa.Array) -> bool:
+    """Whether a column only repeats numbers that stand for classes, such as 0 and 1."""
+    if not any(column[0].as_py() in classes for classes in _DECISIONS):
         return False
-    # Only a file's path may hold another separator; anywhere else it means that the line was split wrongly.
-    return name == "_" or not re.search(r"[\s;]|,$|^$", cell) or bool(_FILE_NAME.search(cell))
+    distinct = set(column.unique().to_pylist())
+    return distinct in _DECISIONS and len(column) > len(distinct)
 
 
-def _is_header(cells: list[str], names: list[str]) -> bool:
-    known = [column_of(cell) is not None for cell in cells]
-    if len(cells) == len(names) and all(map(fits, cells, names)):
-        return all(known)
-    values = any(is_number(cell) or plain(cell) in TRIAL_LABELS + UTTERANCE_LABELS for cell in cells)
-    return len(cells) > 1 and 2 * sum(known) >= len(cells) and not values
+def may_hold_ids(column: pa.Array) -> bool:
+    is_condition = {"-", "bonafide"} & set(sampled_cells(column))
+    return not (is_condition or holds_labels(column) or holds_fractions(column) or holds_decisions(column))
 
 
-def needed_columns(names: list[str]) -> list[int]:
-    return [index for index, name in enumerate(names) if name != "_"]
+def _is_other_kind(column: pa.Array, name: str, names: Sequence[str]) -> bool:
+    """Whether a column as a whole holds something other than its name says."""
+    if name in ID_COLUMNS:
+        return holds_labels(column) or ("score" in names and holds_fractions(column))
+    if name in SCORE_COLUMNS:
+        return holds_decisions(column)
+    if name in ("label", "cm_label"):
+        return any(is_label(cell) and not fits(cell, name) for cell in sampled_cells(column))
+    return False
 
 
-def is_only_headings(line: str, separator: str) -> bool:
-    cells = split(line, separator)
-    return len(cells) > 1 and all(map(column_of, cells))
+def count_misfits(columns: Sequence[pa.Array], names: Sequence[str]) -> int:
+    """The number of rows that have a cell which cannot stand in its column."""
+    misfits = np.zeros(len(columns[0]), bool)
+    for column, name in zip(columns, names):
+        if name in _NUMBER_COLUMNS:
+            fitting = pc.match_substring_regex(column, f"{_NUMBER}|^-$").fill_null(False)
+        elif name in VOCABULARIES:
+            words = [word for word in column.unique().drop_null().to_pylist() if fits(word, name)]
+            fitting = pc.is_in(column, pa.array(words, pa.string()))
+        else:
+            continue
+        misfits |= ~np.asarray(fitting)
+    return int(misfits.sum())
 
 
-def _named_columns(header: list[str], layouts: list[list[str]]) -> list[str] | None:
-    """The header's own column order, if it names all that some layout needs."""
-    names = [column_of(cell) or "_" for cell in header]
-    named = [name for name in names if name != "_"]
-    stand_ins = {"score"} if {"asv", "cm"} & set(named) else set()
-    covered = [layout for layout in layouts if set(layout) - {"_"} <= set(named) | stand_ins]
-    return names if covered and len(named) == len(set(named)) else None
+def best_fitting(columns: Sequence[pa.Array], layouts: Sequence[list[str]]) -> list[list[str]]:
+    """The layouts that the fewest rows contradict, provided that at least half of the rows fit them.
 
-
-def detect(lines: Sequence[str], layouts: Sequence[str]) -> Layout:
-    """The reading under which most of the first lines make sense; the earlier layout wins a tie."""
-    known = [layout.split() for layout in layouts]
-    best: tuple[tuple[int, int, float, bool], Layout] | None = None
-    for separator in [it for it in SEPARATORS if is_only_headings(lines[0], it)] or SEPARATORS:
-        rows = [split(line, separator) for line in lines]
-        named = _named_columns(rows[0], known) if _is_header(rows[0], []) else None
-        for names in ([named] if named else []) + known:
-            header = names is named or _is_header(rows[0], names)
-            shortest = needed_columns(names)[-1] + 1 if names is named else len(names)
-            sized = (row for row in rows[header:] if shortest <= len(row) <= len(names))
-            marks = [list(map(fits, row, names)) for row in sized]
-            whole = sum(map(all, marks))
-            used = len(needed_columns(names)) if names is named and whole else 0
-            # A header that names too few columns must not hide the ones that a fuller layout reads.
-            fitting = sum(map(sum, marks)) - len(marks) * names.count("_") / 2
-            merit = (whole, used if used == len(names) else 0, fitting, header)
-            if best is None or merit > best[0]:
-                best = merit, Layout(names, separator, header)
-    assert best is not None
-    return best[1]
+    A sample rules out most layouts cheaply, and the whole file decides between the rest. Every cell of the layout
+    that remains is checked when its column is converted, where the message can name the line.
+    """
+    remaining = []
+    for names in layouts:
+        other_kinds = (_is_other_kind(column, name, names) for column, name in zip(columns, names))
+        if len(names) == len(columns) and not any(other_kinds):
+            remaining.append(names)
+    for checked in ([sample(column) for column in columns], columns):
+        misfits = [count_misfits(checked, names) for names in remaining]
+        allowed = min([*misfits, len(checked[0]) // 2])
+        remaining = [names for names, count in zip(remaining, misfits) if count <= allowed]
+        if len(remaining) < 2:
+            break
+    return remaining

@@ -1,4 +1,4 @@
-"""Score files: Kaldi's, the a-dcf package's and the ASVspoof organisers'."""
+"""Score files, and the look-up of each trial's score in them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,20 +10,16 @@ import pyarrow.compute as pc
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.columns import describe_rows, match_rows, row_keys
-from sasvkit.kaldi.layouts import SCORE_COLUMNS
+from sasvkit.kaldi.headings import SCORE_COLUMNS
+from sasvkit.kaldi.layouts import SCORE_LAYOUTS
 from sasvkit.kaldi.tables import read_table
 from sasvkit.kaldi.text import write_columns
-from sasvkit.kaldi.trials import Trials
+from sasvkit.kaldi.trials import Trials, rows_without_repeats
 
-SCORE_LAYOUTS = (
-    "enrol test score",
-    "enrol test score label",  # the a-dcf package
-    "test score",  # ASVspoof5, track 1
-    "enrol test cm asv score",  # ASVspoof5, track 2
-    "enrol test label score",
-    "test attack cm_label score",  # ASVspoof 2019 countermeasures
-    "enrol test attack label score",  # SASV 2022
-)
+# The columns of what write_scores writes. Given to read_scores, they read it whatever its ids and scores look like.
+TRIAL_SCORES = "enrol test score"
+UTTERANCE_SCORES = "test score"
+_AUDIO_SUFFIX = r"(?i)\.(wav|flac|mp3|ogg|opus|m4a|aac|mp4|sph|amr|aiff?|caf|webm|wma)$"
 
 
 @dataclass
@@ -34,21 +30,34 @@ class Scores:
     columns: dict[str, np.ndarray]
 
     def column(self, preferred: str = "score") -> np.ndarray:
-        """The named column, or else the only one."""
+        """The named column. A file's only column serves too, except that `asv` and `cm` never serve for each other."""
         if preferred in self.columns:
             return self.columns[preferred]
-        if list(self.columns) == ["score"] or (preferred == "score" and len(self.columns) == 1):
-            return next(iter(self.columns.values()))
+        names = list(self.columns)
+        if len(names) == 1 and "score" in (preferred, names[0]):
+            return self.columns[names[0]]
         raise SasvkitError(
-            f"{self.trials.path} has no {preferred} column, only {' and '.join(self.columns)}; "
+            f"{self.trials.path} has no {preferred} column, only {' and '.join(names)}; "
             "give the file that has it, or fuse first."
         )
 
     def rows_for(self, trials: Trials) -> np.ndarray:
-        """Where each of `trials` is in this file. A list of utterances serves every trial that tests them."""
-        by_utterance = trials.enrol is None or self.trials.enrol is None
-        wanted, mine = ([trials.test], [self.trials.test]) if by_utterance else (trials.keys, self.trials.keys)
+        """The row of each of `trials` in this file. A list of utterances serves every trial that tests them."""
+        if trials is self.trials:
+            return np.arange(len(trials))
+        for listed, other in ((self.trials, trials), (trials, self.trials)):
+            if not listed.has_ids and listed.path != other.path:
+                raise SasvkitError(
+                    f"{listed.path} has no ids, so its lines cannot be matched with {other.path}; "
+                    "use it alone, or add the ids."
+                )
+        if trials.enrol is None or self.trials.enrol is None:
+            wanted, mine = [trials.test], [self.trials.test]
+        else:
+            wanted, mine = trials.keys, self.trials.keys
         rows = match_rows(wanted, mine)
+        if rows.min() < 0:
+            rows = match_rows(*zip(*map(_without_audio_suffixes, wanted, mine)))
         missing = np.flatnonzero(rows < 0)
         if len(missing):
             cause = "they seem to be of different sets" if len(missing) == len(rows) else "score them too"
@@ -61,10 +70,10 @@ class Scores:
     @staticmethod
     def ignores_enrolment(trials: Trials, values: np.ndarray) -> bool:
         """Whether all trials of an utterance have one score, as a CM's do."""
-        keys = row_keys([trials.test])
-        some = np.empty(keys.max() + 1)
-        some[keys] = values
-        return np.allclose(values, some[keys], rtol=1e-4, atol=1e-4)
+        utterances = row_keys([trials.test])
+        score_of_utterance = np.empty(utterances.max() + 1)
+        score_of_utterance[utterances] = values
+        return np.allclose(values, score_of_utterance[utterances], rtol=1e-4, atol=1e-4)
 
     def require_one_score_an_utterance(self, values: np.ndarray) -> None:
         if not self.ignores_enrolment(self.trials, values):
@@ -74,15 +83,40 @@ class Scores:
             )
 
 
-def read_scores(path: Path, columns: str | None = None) -> Scores:
-    table = read_table(path, *SCORE_LAYOUTS)
+def _without_audio_suffixes(wanted: pa.Array, listed: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Both columns without their audio suffixes, unless that would merge two ids of one, like a.wav and a.mp3."""
+    stems = []
+    for ids in (wanted, listed):
+        stems.append(pc.replace_substring_regex(ids, _AUDIO_SUFFIX, ""))
+        if len(stems[-1].unique()) < len(ids.unique()):
+            return wanted, listed
+    return stems[0], stems[1]
+
+
+def read_scores(path: Path, columns: str | None = None, option: str | None = "--columns") -> Scores:
+    """Read a score file. `option` is None where the command cannot name the columns."""
+    table = read_table(path, *SCORE_LAYOUTS.values(), columns=columns, option=option)
     present = [name for name in SCORE_COLUMNS if name in table and not _is_absent(table[name])]
     if not present:
         raise SasvkitError(f"{path} holds no scores, only '-'.")
-    return Scores(Trials.from_table(table), {name: table.numbers(name) for name in present})
+    trials = Trials.from_table(table)
+    scores = {name: table.numbers(name) for name in present}
+    rows = rows_without_repeats(trials, table, list(scores.values()))
+    if rows is None:
+        return Scores(trials, scores)
+    return Scores(trials.take(rows), {name: values[rows] for name, values in scores.items()})
+
+
+def read_own_scores(path: Path) -> Scores:
+    """Read a file that write_scores wrote, whether it lists trials or utterances."""
+    with path.open(encoding="utf-8") as file:
+        line = file.readline()
+    cells = line.split("\t" if "\t" in line else " ")
+    return read_scores(path, UTTERANCE_SCORES if len(cells) == 2 else TRIAL_SCORES, option=None)
 
 
 def _is_absent(column: pa.Array) -> bool:
+    """ASVspoof5's files have `-` on every line for a part that the system lacks."""
     return column[0].as_py() == "-" and len(column.unique()) == 1
 
 
@@ -91,5 +125,6 @@ def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
 
 
 def _separator(keys: Sequence[pa.Array]) -> str:
-    """Tabs, if an entry is a path with spaces."""
-    return "\t" if any(pc.any(pc.match_substring(column, " ")).as_py() for column in keys) else " "
+    """A tab if an id is a path with spaces, and otherwise a space."""
+    has_spaces = any(pc.any(pc.match_substring(column, " ")).as_py() for column in keys)
+    return "\t" if has_spaces else " "

@@ -1,7 +1,8 @@
 """Lists as columns of text, however an editor or a spreadsheet saved them."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -11,19 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError, first_few, shorten
 from sasvkit.kaldi import layouts
-from sasvkit.kaldi.columns import encode, refuse_duplicates
-from sasvkit.kaldi.text import read_blocks
+from sasvkit.kaldi.columns import encode, refuse_duplicates, strings
+from sasvkit.kaldi.headings import CONDITION_COLUMNS, IGNORED, are_all_headings, is_heading, parse_columns, plain
+from sasvkit.kaldi.naming import UnnamedTable, check_given_names, name_columns
+from sasvkit.kaldi.text import PADDING, SEPARATORS, Block, is_blank, possible_separators, read_blocks, split
 
-SAMPLE_LINES = 50
+_OPENING_LINES = 50
 
 
 @dataclass
 class Table:
+    """Named columns of text. `lines` has each row's line number in the file."""
+
     path: Path
     columns: dict[str, pa.Array]
-    has_header: bool = False
+    lines: np.ndarray
 
     def __getitem__(self, name: str) -> pa.Array:
         return self.columns[name]
@@ -32,25 +38,26 @@ class Table:
         return name in self.columns
 
     def where(self, row: int) -> str:
-        """`file:line` of a row. It reads the file again, so it is for messages only."""
-        lines = (number for block in read_blocks(self.path) for number, _ in _entries(*block))
-        return f"{self.path}:{next(islice(lines, row + self.has_header, None), '?')}"
+        """The `file:line` of a row, for a message."""
+        return f"{self.path}:{self.lines[row]}"
 
     def numbers(self, name: str) -> np.ndarray:
+        """A column as finite floats."""
         cells = self[name]
         try:
             values = np.from_dlpack(cells.cast(pa.float64()))
         except pa.ArrowInvalid:
-            row, cell = next((row, cell) for row, cell in enumerate(cells) if not _is_float(cell))
+            row = next(row for row, cell in enumerate(cells) if not _is_float(cell))
             raise SasvkitError(
-                f"{self.where(row)}: '{shorten(cell.as_py())}' is not a number; write it like -0.25, with a point."
+                f"{self.where(row)}: '{shorten(cells[row].as_py())}' is not a number; "
+                "write it like -0.25, with a point."
             ) from None
         bad = np.flatnonzero(~np.isfinite(values))
         if len(bad):
-            ids = self.columns.get("test", next(iter(self.columns.values()))).take(bad[:4]).to_pylist()
+            ids = self.columns.get("test", next(iter(self.columns.values())))
             raise SasvkitError(
-                f"{self.where(int(bad[0]))}: {len(bad)} values are NaN or infinite ({first_few(ids)}); "
-                "compute them again."
+                f"{self.where(bad[0])}: {len(bad)} values are NaN or infinite "
+                f"({first_few(ids.take(bad[:4]).to_pylist())}); compute them again."
             )
         return values
 
@@ -58,15 +65,16 @@ class Table:
         """A label column as positions in its vocabulary."""
         vocabulary = layouts.VOCABULARIES[name]
         indices, distinct = encode(self[name])
-        words = []
-        for index, word in enumerate(distinct):
-            if not layouts.fits(word.as_py(), name):
+        codes = []
+        for index, cell in enumerate(distinct):
+            word = cell.as_py()
+            if not layouts.fits(word, name):
+                row = int(np.argmax(indices == index))
                 raise SasvkitError(
-                    f"{self.where(int(np.argmax(indices == index)))}: unknown label '{shorten(word.as_py())}'; "
-                    f"use {' or '.join(vocabulary)}."
+                    f"{self.where(row)}: unknown label '{shorten(word)}'; use {' or '.join(vocabulary)}."
                 )
-            words.append(vocabulary.index(layouts.plain(word.as_py())))
-        return np.array(words, np.int8)[indices]
+            codes.append(vocabulary.index(plain(word)))
+        return np.array(codes, np.int8)[indices]
 
 
 def _is_float(cell: pa.Scalar) -> bool:
@@ -77,35 +85,113 @@ def _is_float(cell: pa.Scalar) -> bool:
     return True
 
 
-def _entries(first_line: int, block: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(block.split("\n"), first_line) if not layouts.is_blank(line))
+def read_table(path: Path, *accepted: str, columns: str | None = None, option: str | None = None) -> Table:
+    """Read a list that has a header or one of the `accepted` layouts. Every cell stays text.
+
+    `columns` names the columns of any other list. `option` is the command's option that does so, for a refusal to
+    point to; without one, the refusal asks for a header line.
+    """
+    known = [layout.split() for layout in accepted]
+    given = None if columns is None else parse_columns(columns, option or "--columns")
+    expected = known if given is None else [given]
+    opening, blocks = _open(path)
+    first_number, first_line = opening[0]
+    separator = _separator(opening, expected)
+    first_cells = split(first_line, separator)
+    if _is_header(first_cells, expected):
+        header, width = first_cells, len(first_cells)
+        blocks = _without_header(blocks, first_number)
+    else:
+        widths = Counter(len(split(line, separator)) for _, line in opening)
+        header, width = None, widths.most_common(1)[0][0]
+    if not are_all_headings(first_cells):
+        _refuse_late_header(path, opening)
+
+    cells, lines = _join(path, (_split_block(path, block, separator, width) for block in blocks))
+    unnamed = UnnamedTable(path, first_line, header, cells, option)
+    if given is None:
+        return _named_table(unnamed, name_columns(unnamed, known), lines)
+    check_given_names(unnamed, given, known)
+    if header and not any(map(is_heading, header)):
+        log(f"{path}: the first line, '{shorten(first_line.strip())}', is taken as a header.")
+    return _named_table(unnamed, given, lines)
 
 
-def _start(path: Path) -> tuple[list[tuple[int, str]], Iterator[tuple[int, str]]]:
-    """The first numbered entries, and all blocks from the one that holds them."""
+def _open(path: Path) -> tuple[list[tuple[int, str]], Iterator[Block]]:
+    """The first few numbered lines, and all blocks from the one that holds them."""
     blocks = read_blocks(path)
     for block in blocks:
-        if sample := list(islice(_entries(*block), SAMPLE_LINES)):
-            return sample, chain([block], blocks)
+        opening = list(islice(block.entries(), _OPENING_LINES))
+        if opening:
+            return opening, chain([block], blocks)
     raise SasvkitError(f"{path} is empty; it needs one entry a line.")
 
 
-def _without_header(blocks: Iterator[tuple[int, str]], header_line: int) -> Iterator[tuple[int, str]]:
-    first_line, block = next(blocks)
-    rest = block.split("\n", header_line - first_line + 1)[header_line - first_line + 1 :]
-    return chain([(header_line + 1, "".join(rest))], blocks)
+def _without_header(blocks: Iterator[Block], header_line: int) -> Iterator[Block]:
+    return chain([next(blocks).after(header_line)], blocks)
 
 
-def _parse_tidy(block: str, layout: layouts.Layout) -> list[pa.Array] | None:
-    """Arrow's parser, for a block with nothing to mend."""
-    if any(mark in block for mark in '"\t \xa0' if mark != layout.separator):
-        return None
-    names = [str(index) for index in range(len(layout.names))]
+def _separator(opening: list[tuple[int, str]], expected: Sequence[list[str]]) -> str:
+    """The separator of the first line that is a header or has an expected layout."""
+    for _, line in opening:
+        for separator in possible_separators(line):
+            cells = split(line, separator)
+            if are_all_headings(cells) or any(layouts.line_fits(cells, names) for names in expected):
+                return separator
+    return possible_separators(opening[0][1])[0]
+
+
+def _is_header(cells: list[str], expected: Sequence[list[str]]) -> bool:
+    if are_all_headings(cells):
+        return True
+    if len(cells) < 2 or any(layouts.line_fits(cells, names) for names in expected):
+        return False
+    if any(map(layouts.is_number, cells)):
+        return False
+    return any(map(is_heading, cells)) or not any(map(layouts.is_label, cells))
+
+
+def _refuse_late_header(path: Path, opening: list[tuple[int, str]]) -> None:
+    for number, line in opening[1:]:
+        if any(are_all_headings(split(line, separator)) for separator in SEPARATORS):
+            raise SasvkitError(f"{path}:{number}: a header must be the first line; remove it or what is above it.")
+
+
+_Rows = tuple[list[pa.Array], np.ndarray]  # columns, and each row's line number
+
+
+def _split_block(path: Path, block: Block, separator: str, width: int) -> _Rows:
+    """Split a block into `width` columns. Cells that are empty or missing become null."""
+    columns = _split_tidy_block(block, separator, width)
+    if columns:
+        rows = len(columns[0])
+        has_blank_lines = rows != block.text.count("\n", 0, -1) + 1
+        if has_blank_lines:
+            numbered = enumerate(block.text.split("\n"), block.first_line)
+            return columns, np.array([number for number, line in numbered if line], np.int32)
+        return columns, np.arange(block.first_line, block.first_line + rows, dtype=np.int32)
+    numbers, split_lines = [], []
+    for number, line in block.entries():
+        cells = split(line, separator)
+        if len(cells) != width:
+            cells = _split_odd_line(f"{path}:{number}", line, cells, width)
+        numbers.append(number)
+        split_lines.append(cells)
+    for index in range(width):
+        columns.append(pa.array([cells[index] or None for cells in split_lines], pa.string()))
+    return columns, np.array(numbers, np.int32)
+
+
+def _split_tidy_block(block: Block, separator: str, width: int) -> list[pa.Array]:
+    """Split a block with Arrow's fast parser. The result is empty if any line has quotes, padding or gaps."""
+    if any(mark in block.text for mark in '"\t \xa0' if mark != separator):
+        return []
+    names = [str(index) for index in range(width)]
     try:
         table = csv.read_csv(
-            pa.BufferReader(block.encode()),
+            pa.BufferReader(block.text.encode()),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-            csv.ParseOptions(delimiter=layout.separator, quote_char=False),
+            csv.ParseOptions(delimiter=separator, quote_char=False),
             csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
@@ -114,75 +200,88 @@ def _parse_tidy(block: str, layout: layouts.Layout) -> list[pa.Array] | None:
             ),
         )
     except pa.ArrowInvalid:
-        return None
-    tidy = table.num_rows and not any(column.null_count for column in table.columns)
-    return [column.chunk(0) for column in table.columns] if tidy else None
+        return []
+    if not table.num_rows or any(column.null_count for column in table.columns):
+        return []
+    return [column.chunk(0) for column in table.columns]
 
 
-def _parse_lines(path: Path, first_line: int, block: str, layout: layouts.Layout) -> list[pa.Array]:
-    names = layout.names
-    needed = layouts.needed_columns(names)
-    rows = []
-    for number, line in _entries(first_line, block):
-        for separator in (layout.separator, *layouts.SEPARATORS):
-            cells = layouts.split(line, separator)
-            if needed[-1] < len(cells) <= len(names) and all(cells[index] for index in needed):
-                rows.append(cells + [""] * (len(names) - len(cells)))
-                break
-        else:
+def _split_odd_line(where: str, line: str, cells: list[str], width: int) -> list[str]:
+    """A line of another width may come from a list with another separator, or lack its last cells."""
+    if len(cells) > width:
+        raise SasvkitError(
+            f"{where}: expected {width} columns, found {len(cells)} in '{shorten(line.strip())}'; "
+            "mend or remove the line."
+        )
+    for separator in SEPARATORS:
+        if len(split(line, separator)) == width:
+            return split(line, separator)
+    return cells + [""] * (width - len(cells))
+
+
+def _join(path: Path, parts: Iterable[_Rows]) -> _Rows:
+    blocks, numbers = zip(*parts)
+    lines = np.concatenate(numbers)
+    if not len(lines):
+        raise SasvkitError(f"{path} has a header and no entries.")
+    return [pa.concat_arrays(pieces) for pieces in zip(*blocks)], lines
+
+
+def _named_table(table: UnnamedTable, names: list[str], lines: np.ndarray) -> Table:
+    """Keep the columns that are not ignored. Under a header, a condition may be left empty where none applies."""
+    path, columns = table.path, table.columns
+    named = {}
+    for name, column in zip(names, columns):
+        if name in CONDITION_COLUMNS and table.header:
+            named[name] = column.fill_null("-")
+        elif name != IGNORED:
+            named[name] = column
+    for name, column in named.items():
+        if column.null_count:
+            row = pc.index(column.is_null(), True).as_py()
+            found = " ".join(cells[row].as_py() or "" for cells in columns)
             raise SasvkitError(
-                f"{path}:{number}: expected `{' '.join(names)}`, found '{shorten(line.strip())}'; "
+                f"{path}:{lines[row]}: expected `{' '.join(names)}`, found '{shorten(found.strip())}'; "
                 "mend or remove the line."
             )
-    return [pa.array([row[index] for row in rows], pa.string()) for index in range(len(names))]
-
-
-def read_table(path: Path, *accepted: str) -> Table:
-    """Read a list that has one of the `accepted` layouts (see `layouts`). Every cell stays text."""
-    sample, blocks = _start(path)
-    layout = layouts.detect([line for _, line in sample], accepted)
-    for number, line in sample[1:]:
-        if any(layouts.is_only_headings(line, separator) for separator in layouts.SEPARATORS):
-            raise SasvkitError(f"{path}:{number}: a header must be the first line; remove it or what is above it.")
-    if layout.has_header:
-        blocks = _without_header(blocks, sample[0][0])
-    parts = [_parse_tidy(block, layout) or _parse_lines(path, line, block, layout) for line, block in blocks]
-    if not any(len(part[0]) for part in parts):
-        raise SasvkitError(f"{path} has a header and no entries.")
-    columns = {name: pa.concat_arrays(column) for name, column in zip(layout.names, zip(*parts)) if name != "_"}
-    return Table(path, columns, layout.has_header)
-
-
-def _unquote(cells: pa.Array) -> pa.Array:
-    cells = pc.utf8_trim(cells, " \t\xa0,;")
-    quoted = pc.and_(pc.starts_with(cells, '"'), pc.ends_with(cells, '"'))
-    if not pc.any(quoted).as_py():
-        return cells
-    return pc.if_else(quoted, pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"'), cells)
+    return Table(path, named, lines)
 
 
 def read_keyed(path: Path) -> Table:
     """Read `key value` lines whose value is the rest of the line, as in wav.scp. Keys are unique."""
-    sample, blocks = _start(path)
-    found = re.search(r"\s*[,;]|\s", sample[0][1].strip())
-    separator = found[0].strip() or " " if found else " "
-    has_header = layouts.is_only_headings(sample[0][1], separator)
-    if has_header:
-        blocks = _without_header(blocks, sample[0][0])
-    keys, values = [], []
-    for first_line, block in blocks:
-        numbered = list(_entries(first_line, block))
-        pairs = [line.split(separator if separator != " " else None, 1) for _, line in numbered]
-        for (number, line), pair in zip(numbered, pairs):
-            if len(pair) < 2 or layouts.is_blank(pair[1]) or len(pair[0].split()) != 1:
-                raise SasvkitError(
-                    f"{path}:{number}: expected an id and a value, found '{shorten(line.strip())}'; "
-                    "mend or remove the line."
-                )
-        keys.append(_unquote(pa.array([pair[0] for pair in pairs], pa.string())))
-        values.append(_unquote(pa.array([pair[1] for pair in pairs], pa.string())))
-    table = Table(path, {"key": pa.concat_arrays(keys), "value": pa.concat_arrays(values)}, has_header)
-    if not len(table["key"]):
-        raise SasvkitError(f"{path} has a header and no entries.")
-    refuse_duplicates([table["key"]], table.where, "ids")
+    opening, blocks = _open(path)
+    first_number, first_line = opening[0]
+    # The key holds no separator, so the first one on the line is the list's.
+    punctuation = re.match(r"[^\s,;]*\s*([,;])", first_line.strip())
+    separator = punctuation[1] if punctuation else None
+    if are_all_headings(split(first_line, separator or " ")):
+        blocks = _without_header(blocks, first_number)
+    (keys, values), lines = _join(path, (_split_keyed_block(path, block, separator) for block in blocks))
+    table = Table(path, {"key": keys, "value": values}, lines)
+    refuse_duplicates([keys], table.where, "ids")
     return table
+
+
+def _split_keyed_block(path: Path, block: Block, separator: str | None) -> _Rows:
+    """Split each line once, at `separator` or else at white space."""
+    keys, values, numbers = [], [], []
+    for number, line in block.entries():
+        pair = line.split(separator, 1)
+        if len(pair) < 2 or is_blank(pair[1]) or len(pair[0].split()) != 1:
+            raise SasvkitError(
+                f"{path}:{number}: expected an id and a value, found '{shorten(line.strip())}'; "
+                "mend or remove the line."
+            )
+        keys.append(pair[0])
+        values.append(pair[1])
+        numbers.append(number)
+    return [_unquote(strings(keys)), _unquote(strings(values))], np.array(numbers, np.int32)
+
+
+def _unquote(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_trim(cells, PADDING)
+    quoted = pc.and_(pc.starts_with(cells, '"'), pc.ends_with(cells, '"'))
+    if not pc.any(quoted).as_py():
+        return cells
+    inside = pc.utf8_slice_codeunits(cells, 1, -1)
+    return pc.if_else(quoted, pc.replace_substring(inside, '""', '"'), cells)

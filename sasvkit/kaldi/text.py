@@ -1,8 +1,11 @@
-"""The one way in and out for the text of lists."""
+"""The text of lists: reading it in blocks, splitting lines into cells, and writing columns as lines."""
 
+import csv
 import gzip
+import re
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,25 +15,52 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.base.limits import MAX_LINE_CHARACTERS
 from sasvkit.base.storage import replacing
 
+SEPARATORS = ("\t", ";", ",", " ")  # a space stands for any run of white space
+PADDING = " \t\xa0,;"
+_FILE_SUFFIX = re.compile(r"\.[A-Za-z]\w{1,3}$")
+_ROWS_WRITTEN_AT_ONCE = 200_000
 
-def read_blocks(path: Path) -> Iterator[tuple[int, str]]:
-    """Yield whole lines, about a megabyte at a time, each block with the number of its first line."""
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines of a list, and the number of the first."""
+
+    first_line: int
+    text: str
+
+    def entries(self) -> Iterator[tuple[int, str]]:
+        """Yield each line that is not blank, with its number."""
+        for number, line in enumerate(self.text.split("\n"), self.first_line):
+            if not is_blank(line):
+                yield number, line
+
+    def after(self, line: int) -> "Block":
+        """The part of the block that follows a line."""
+        skipped = line - self.first_line + 1
+        rest = self.text.split("\n", skipped)[skipped:]
+        return Block(line + 1, "".join(rest))
+
+
+def read_blocks(path: Path) -> Iterator[Block]:
+    """Yield about a megabyte at a time. The file is read once from start to end, so it may be a pipe."""
     line = 1
+    opener = gzip.open if path.suffix == ".gz" else open
     not_text = SasvkitError(f"{path} is not UTF-8 text; save it as plain text or CSV in UTF-8.")
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            while block := file.read(MAX_LINE_CHARACTERS):
-                block += file.readline(MAX_LINE_CHARACTERS)
-                if "\0" in block:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            while text := file.read(MAX_LINE_CHARACTERS):
+                text += file.readline(MAX_LINE_CHARACTERS)
+                if "\0" in text:
                     raise not_text
-                if len(block) - 2 - block.rfind("\n", 0, -1) > MAX_LINE_CHARACTERS:
-                    line += block.count("\n", 0, -1)
+                last_line_start = text.rfind("\n", 0, -1) + 1
+                if len(text) - last_line_start - 1 > MAX_LINE_CHARACTERS:
+                    line += text.count("\n", 0, -1)
                     raise SasvkitError(
                         f"{path}:{line}: the line is longer than {MAX_LINE_CHARACTERS:,} characters; "
                         "a list has one entry a line."
                     )
-                yield line, block
-                line += block.count("\n")
+                yield Block(line, text)
+                line += text.count("\n")
     except UnicodeDecodeError:
         raise not_text from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
@@ -41,17 +71,65 @@ def read_blocks(path: Path) -> Iterator[tuple[int, str]]:
         raise SasvkitError(f"{path} is a folder; give the list inside it.") from None
 
 
+def is_blank(line: str) -> bool:
+    """Spreadsheets save an empty row as separators and quotes, and old editors end a file with Ctrl-Z."""
+    return not line.strip(PADDING + '"\x1a')
+
+
+def split(line: str, separator: str) -> list[str]:
+    """The cells of a line, without quotes, padding or empty cells at the end."""
+    if separator == " ":
+        line = " ".join(line.split())
+    if '"' in line and len(line) < csv.field_size_limit():
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(separator)
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def possible_separators(line: str) -> list[str]:
+    """The separators that split a line, in the order in which they are tried."""
+    likely, unlikely = [], []
+    for separator in SEPARATORS:
+        cells = split(line, separator)
+        if len(cells) < 2:
+            continue
+        # In `a b,c`, the comma more probably belongs to an id. Only a file's path is expected to hold spaces.
+        leaves_spaces = any(re.search(r"[\s;]", cell) and not _FILE_SUFFIX.search(cell) for cell in cells)
+        is_decimal_comma = separator == "," and re.search(r"\d,\d", line)
+        if len(cells) > 2 or not leaves_spaces:
+            likely.append(separator)
+        elif not is_decimal_comma:
+            unlikely.append(separator)
+    return likely + unlikely or [" "]
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    """A float gets the shortest text that reads back to the same value."""
+    cells = column.cast(pa.string())
+    if pa.types.is_floating(column.type) and pc.all(pc.equal(column, pc.floor(column))).as_py():
+        # Without a point, whole scores would look like labels or ids when they are read again.
+        return pc.replace_substring_regex(cells, r"^(-?\d+)$", r"\1.0")
+    return cells
+
+
 def format_lines(columns: Sequence[pa.Array], separator: str = " ") -> Iterator[bytes]:
-    """Yield the columns as lines. Floats get the shortest text that reads back to the same value."""
-    rows = 200_000
-    for start in range(0, len(columns[0]), rows):
-        cells = [column[start : start + rows].cast(pa.string()) for column in columns]
+    """Yield the columns as lines of text."""
+    for start in range(0, len(columns[0]), _ROWS_WRITTEN_AT_ONCE):
+        cells = [_as_text(column.slice(start, _ROWS_WRITTEN_AT_ONCE)) for column in columns]
         lines = pc.binary_join_element_wise(*cells, separator)
         yield ("\n".join(lines.to_pylist()) + "\n").encode()
 
 
 def write_columns(path: Path, columns: Sequence[pa.Array], separator: str = " ", header: Sequence[str] = ()) -> None:
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        if header:
-            file.write((separator.join(header) + "\n").encode())
-        file.writelines(format_lines(columns, separator))
+    """Write a list whole or not at all. A name that ends in .gz gets gzip."""
+    with replacing(path) as temporary, temporary.open("wb") as raw:
+        # The gzip header holds no name and no time, so that equal lists are equal files.
+        file = gzip.GzipFile("", "wb", compresslevel=6, fileobj=raw, mtime=0) if path.suffix == ".gz" else raw
+        with file:
+            if header:
+                file.write((separator.join(header) + "\n").encode())
+            file.writelines(format_lines(columns, separator))

@@ -1,47 +1,42 @@
 """Trial lists, keys and enrolment lists."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.labels import SPOOF, TARGET, UTTERANCE_LABELS
-from sasvkit.kaldi.columns import refuse_duplicates
+from sasvkit.kaldi.columns import describe_rows, find_repeats, refuse_duplicates
+from sasvkit.kaldi.headings import CONDITION_COLUMNS, plain
+from sasvkit.kaldi.layouts import KEY_LAYOUTS, TRIAL_LAYOUTS, count_misfits, sample, sampled_cells
 from sasvkit.kaldi.tables import Table, read_keyed, read_table
-
-TRIAL_LAYOUTS = (
-    "flag enrol test",  # VoxCeleb
-    "enrol test label",
-    "enrol test",
-    "enrol test attack label",  # ASVspoof 2019; in ASVspoof5's track 2 key the third column is the CM label
-    "enrol test _ attack label",  # ASVspoof5's protocol
-)
-UTTERANCE_KEY_LAYOUTS = (
-    "test cm_label",  # ASVspoof5's track 1 key, and utt2label
-    "_ test _ attack cm_label",  # ASVspoof 2019
-    "_ test _ codec _ _ _ attack cm_label _",  # ASVspoof5's protocol
-)
 
 
 @dataclass
 class Trials:
-    """Pairs to verify. A countermeasure's list has no `enrol`, and its bona fide utterances count as TARGET."""
+    """Pairs to verify. A countermeasure's list has no `enrol`, and its bona fide utterances count as TARGET.
+
+    In a file of only scores and labels, line numbers stand in for the ids, and `has_ids` is false.
+    """
 
     path: Path
     enrol: pa.Array | None
     test: pa.Array
     labels: np.ndarray | None
     conditions: dict[str, pa.Array]
+    has_ids: bool = True
 
     def __len__(self) -> int:
         return len(self.test)
 
     @property
     def keys(self) -> list[pa.Array]:
+        """The columns that tell one trial from another."""
         return [self.test] if self.enrol is None else [self.enrol, self.test]
 
     def take(self, rows: np.ndarray) -> "Trials":
@@ -54,41 +49,105 @@ class Trials:
         )
 
     @classmethod
-    def from_table(cls, table: Table, allow_repeats: bool = False) -> "Trials":
-        if "label" in table and "enrol" in table:
-            labels = table.codes("label")
-        elif "flag" in table:
-            labels = table.codes("flag")
-        elif "cm_label" in table or "label" in table:
-            table.columns.setdefault("cm_label", table.columns.get("label"))
-            labels = np.array([TARGET, SPOOF], np.int8)[table.codes("cm_label")]
-            table.columns.pop("enrol", None)
+    def from_table(cls, table: Table) -> "Trials":
+        """One trial for each row of the table, repeats included."""
+        labels, labels_utterances = _labels(table)
+        has_ids = "test" in table
+        if has_ids:
+            enrol, test = table.columns.get("enrol"), table["test"]
         else:
-            labels = None
-        conditions = {name: table[name] for name in ("attack", "codec") if name in table}
-        if "attack" in conditions and set(pc.unique(conditions["attack"]).to_pylist()) <= set(UTTERANCE_LABELS):
-            del conditions["attack"]
-        trials = cls(table.path, table.columns.get("enrol"), table["test"], labels, conditions)
-        if not allow_repeats:
-            refuse_duplicates(trials.keys, table.where, "trials")
-        return trials
+            enrol = test = pa.array(table.lines).cast(pa.string())
+        # Beside bonafide and spoof labels, a speaker is the utterance's own, and nobody is enrolled.
+        return cls(table.path, None if labels_utterances else enrol, test, labels, _conditions(table), has_ids)
 
 
-def read_trials(path: Path, columns: str | None = None, allow_repeats: bool = False) -> Trials:
-    return Trials.from_table(read_table(path, *TRIAL_LAYOUTS), allow_repeats)
+def _labels(table: Table) -> tuple[np.ndarray | None, bool]:
+    """The table's labels, if it has any, and whether they are those of utterances rather than of trials."""
+    name = next((name for name in ("label", "flag", "cm_label") if name in table), None)
+    if name is None:
+        return None, False
+    column = table[name]
+    if name == "label":  # a heading or --columns may call any kind of label so
+        name = _kind_of_label(table)
+    codes = Table(table.path, {name: column}, table.lines).codes(name)
+    if name == "cm_label":
+        return np.array([TARGET, SPOOF], np.int8)[codes], True
+    return codes, False
 
 
-def read_key(path: Path, columns: str | None = None) -> Trials:
-    key = Trials.from_table(read_table(path, *TRIAL_LAYOUTS, *UTTERANCE_KEY_LAYOUTS))
-    if key.labels is None:
-        raise SasvkitError(f"{path} has no labels; a key has lines of `enrol test target|nontarget|spoof`.")
-    return key
+def _kind_of_label(table: Table) -> str:
+    if "test" in table and "enrol" not in table:
+        return "cm_label"
+    for cells in (sample(table["label"]), table["label"]):
+        misfits = {kind: count_misfits([cells], [kind]) for kind in ("label", "cm_label", "flag")}
+        if misfits["label"] != misfits["cm_label"]:  # they are equal where the sample holds only spoofs
+            break
+    return min(misfits, key=misfits.__getitem__)
+
+
+def _conditions(table: Table) -> dict[str, pa.Array]:
+    conditions = {name: table[name] for name in CONDITION_COLUMNS if name in table}
+    # In ASVspoof5's track 2 key, the place of the attack holds the CM label.
+    if "attack" in conditions and _only_cm_labels(conditions["attack"]):
+        del conditions["attack"]
+    return conditions
+
+
+def _only_cm_labels(column: pa.Array) -> bool:
+    if not all(plain(cell) in UTTERANCE_LABELS for cell in sampled_cells(column)):
+        return False
+    return count_misfits([column], ["cm_label"]) == 0
+
+
+def rows_without_repeats(trials: Trials, table: Table, scores: Sequence[np.ndarray] = ()) -> np.ndarray | None:
+    """The rows that count each trial once, or None if no trial repeats. Repeats that disagree are refused."""
+    repeats, originals = find_repeats(trials.keys)
+    if not len(repeats):
+        return None
+    disagree = np.zeros(len(repeats), bool)
+    for values in (*scores, trials.labels):
+        if values is not None:
+            disagree |= values[repeats] != values[originals]
+    for column in trials.conditions.values():
+        disagree |= np.asarray(column.take(repeats)) != np.asarray(column.take(originals))
+    if disagree.any():
+        rows = repeats[disagree]
+        raise SasvkitError(
+            f"{table.where(rows[0])}: {len(rows)} duplicate trials ({describe_rows(trials.keys, rows)}) disagree "
+            "with an earlier line; keep one line for each."
+        )
+    log(f"{table.path}: {len(repeats)} repeated trials ({describe_rows(trials.keys, repeats)}) are counted once.")
+    return np.delete(np.arange(len(trials)), repeats)
+
+
+def read_trials(
+    path: Path, columns: str | None = None, allow_repeats: bool = False, option: str | None = "--columns"
+) -> Trials:
+    """Read pairs to score, with or without labels. `option` is None where the command cannot name the columns."""
+    table = read_table(path, *TRIAL_LAYOUTS.values(), columns=columns, option=option)
+    trials = Trials.from_table(table)
+    if trials.enrol is None:
+        raise SasvkitError(
+            f"{path} labels utterances, not trials; here a line is `enrol test [target|nontarget|spoof]`."
+        )
+    if not allow_repeats:
+        refuse_duplicates(trials.keys, table.where, "trials")
+    return trials
+
+
+def read_key(path: Path, columns: str | None = None, option: str | None = "--key-columns") -> Trials:
+    """Read labelled trials or utterances. `option` is None where the command cannot name the columns."""
+    table = read_table(path, *KEY_LAYOUTS.values(), columns=columns, option=option)
+    key = Trials.from_table(table)
+    rows = rows_without_repeats(key, table)
+    return key if rows is None else key.take(rows)
 
 
 def read_enrolments(path: Path) -> dict[str, list[str]]:
-    """Speaker → utterances, from `speaker utt...` with spaces or commas between the utterances."""
+    """Each speaker's utterances, from `speaker utterance...` lines with spaces or commas between the utterances."""
     table = read_keyed(path)
-    return {
-        speaker: list(dict.fromkeys(re.findall(r'[^\s,;"]+', utterances)))
-        for speaker, utterances in zip(table["key"].to_pylist(), table["value"].to_pylist())
-    }
+    enrolments = {}
+    for speaker, listed in zip(table["key"].to_pylist(), table["value"].to_pylist()):
+        utterances = re.findall(r'[^\s,;"]+', listed)
+        enrolments[speaker] = list(dict.fromkeys(utterances))
+    return enrolments
