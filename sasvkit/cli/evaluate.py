@@ -8,9 +8,11 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.cli.options import (
     EXP,
     Branches,
+    Columns,
     Costs,
     Exp,
     Json,
+    KeyColumns,
     print_json,
 )
 
@@ -38,6 +40,8 @@ def evaluate(
         Path | None, Option(help="A data directory or protocol with the conditions.", rich_help_panel=FILES)
     ] = None,
     threshold: Annotated[float | None, Option(help="For the actual a-DCF.", rich_help_panel=FILES)] = None,
+    columns: Columns = None,
+    key_columns: KeyColumns = None,
     report: Annotated[
         Path | None, Option(help="Where the report goes. Unset, the experiment's report/ or nowhere.")
     ] = None,
@@ -58,9 +62,12 @@ def evaluate(
     if threshold is not None and not math.isfinite(threshold):
         raise SasvkitError("--threshold must be a finite number.")
     if scores:
-        results = [from_files(scores, key, {"asv": asv, "cm": cm}, data, metrics, chosen, threshold)]
-    elif key or asv or cm or data or threshold is not None:
-        raise SasvkitError("--key, --asv, --cm, --data and --threshold describe a score file; name it with --scores.")
+        parts = {"asv": asv, "cm": cm}
+        results = [from_files(scores, key, parts, data, metrics, chosen, threshold, columns, key_columns)]
+    elif key or asv or cm or data or columns or key_columns or threshold is not None:
+        raise SasvkitError(
+            "--key, --asv, --cm, --data, --columns and --threshold describe a score file; name it with --scores."
+        )
     else:
         results, report = from_experiment(experiment, branches, chosen), report or exp / "report"
     detailed = [result for result in results if result.fusion] or results

@@ -7,8 +7,10 @@ from sasvkit.base.console import log
 from sasvkit.cli.options import (
     EXP,
     Branches,
+    Columns,
     Costs,
     Json,
+    KeyColumns,
     print_json,
 )
 
@@ -40,6 +42,8 @@ def fuse(
     dev_key: Annotated[Path | None, Option(help="Their labels.", rich_help_panel=FILES)] = None,
     cm_scale: Annotated[str | None, Option(help="logit or probability.", rich_help_panel=FILES)] = None,
     output: Annotated[Path | None, Option(help="Where the fused scores go.", rich_help_panel=FILES)] = None,
+    columns: Columns = None,
+    key_columns: KeyColumns = None,
     as_json: Json = False,
 ) -> None:
     """Stage 5: join ASV and CM scores, fitting the rule and its thresholds on dev only."""
@@ -55,7 +59,9 @@ def fuse(
 
     check_format(format)
     chosen, experiment = cost_model(costs) if costs else None, Experiment(exp or EXP)
-    files = FileJob(asv or [], cm or [], key, dev_asv or [], dev_cm or [], dev_key, cm_scale, output)
+    files = FileJob(
+        asv or [], cm or [], key, dev_asv or [], dev_cm or [], dev_key, cm_scale, output, columns, key_columns
+    )
     team = None if files.given else SystemBranches(experiment, experiment.branches(branches))
     if compare:
         sets = {name: team.inputs(name) for name in team.sets} if team else files.labelled_sets()

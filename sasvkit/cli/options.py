@@ -36,6 +36,12 @@ Jobs = Annotated[
 Costs = Annotated[
     str | None, Option("--cost-model", help="asvspoof5, adcf2024, or priors and costs: 0.9,0.05,0.05,1,10,20.")
 ]
+Columns = Annotated[
+    str | None, Option(metavar="NAMES", help='The columns of a list in no known layout, such as "enrol test _ score".')
+]
+KeyColumns = Annotated[
+    str | None, Option(metavar="NAMES", help='The columns of a key in no known layout, such as "_ test label".')
+]
 TASKS = ("asv", "cm", "sasv")
 
 

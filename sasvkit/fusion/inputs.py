@@ -8,7 +8,7 @@ import numpy as np
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.fusion.rules import DevScores
-from sasvkit.kaldi.scores import read_scores
+from sasvkit.kaldi.scores import read_score_files
 from sasvkit.kaldi.trials import Trials, read_key
 
 CM_SCALES = ("logit", "probability")
@@ -39,12 +39,19 @@ def _as_logits(scores: np.ndarray, scale: str | None, path: Path) -> np.ndarray:
     return np.log(scores) - np.log1p(-scores)
 
 
-def read_inputs(asv: Sequence[Path], cm: Sequence[Path], key: Path | Trials | None, cm_scale: str | None) -> Inputs:
+def read_inputs(
+    asv: Sequence[Path],
+    cm: Sequence[Path],
+    key: Path | Trials | None,
+    cm_scale: str | None,
+    columns: str | None = None,
+    key_columns: str | None = None,
+) -> Inputs:
     """The trials are the key's, or else the first ASV file's. Several files of one task are averaged."""
     if cm_scale not in (None, *CM_SCALES):
         raise SasvkitError(f"unknown --cm-scale '{cm_scale}'; use {' or '.join(CM_SCALES)}.")
-    files = {path: read_scores(path) for path in (*asv, *cm)}
-    trials = read_key(key) if isinstance(key, Path) else key or files[asv[0]].trials
+    files = read_score_files([*asv, *cm], columns)
+    trials = read_key(key, key_columns) if isinstance(key, Path) else key or files[asv[0]].trials
     for path, listed in [(trials.path, trials), *((path, files[path].trials) for path in asv)]:
         if listed.enrol is None:
             raise SasvkitError(f"{path} lists utterances, not trials; here each line must start with `enrol test`.")

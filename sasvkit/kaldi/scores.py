@@ -12,7 +12,7 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.columns import describe_rows, match_rows, row_keys
 from sasvkit.kaldi.headings import SCORE_COLUMNS
 from sasvkit.kaldi.layouts import SCORE_LAYOUTS
-from sasvkit.kaldi.tables import read_table
+from sasvkit.kaldi.tables import Table, read_table
 from sasvkit.kaldi.text import write_columns
 from sasvkit.kaldi.trials import Trials, rows_without_repeats
 
@@ -96,9 +96,24 @@ def _without_audio_suffixes(wanted: pa.Array, listed: pa.Array) -> tuple[pa.Arra
 def read_scores(path: Path, columns: str | None = None, option: str | None = "--columns") -> Scores:
     """Read a score file. `option` is None where the command cannot name the columns."""
     table = read_table(path, *SCORE_LAYOUTS.values(), columns=columns, option=option)
+    return _scores_of(table)
+
+
+def read_score_files(paths: Sequence[Path], columns: str | None = None) -> dict[Path, Scores]:
+    """Read the score files of one command. `columns` describes those of them that have that many columns."""
+    tables = [
+        read_table(path, *SCORE_LAYOUTS.values(), columns=columns, option="--columns", any_width=True)
+        for path in dict.fromkeys(paths)
+    ]
+    if columns and not any(table.is_named_by_user for table in tables):
+        raise SasvkitError(f'none of the score files has as many columns as --columns "{columns}"; name each one.')
+    return {table.path: _scores_of(table) for table in tables}
+
+
+def _scores_of(table: Table) -> Scores:
     present = [name for name in SCORE_COLUMNS if name in table and not _is_absent(table[name])]
     if not present:
-        raise SasvkitError(f"{path} holds no scores, only '-'.")
+        raise SasvkitError(f"{table.path} holds no scores, only '-'.")
     trials = Trials.from_table(table)
     scores = {name: table.numbers(name) for name in present}
     rows = rows_without_repeats(trials, table, list(scores.values()))

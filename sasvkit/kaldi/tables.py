@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class Table:
     path: Path
     columns: dict[str, pa.Array]
     lines: np.ndarray
+    is_named_by_user: bool = False
 
     def __getitem__(self, name: str) -> pa.Array:
         return self.columns[name]
@@ -85,7 +86,9 @@ def _is_float(cell: pa.Scalar) -> bool:
     return True
 
 
-def read_table(path: Path, *accepted: str, columns: str | None = None, option: str | None = None) -> Table:
+def read_table(
+    path: Path, *accepted: str, columns: str | None = None, option: str | None = None, any_width: bool = False
+) -> Table:
     """Read a list that has a header or one of the `accepted` layouts. Every cell stays text.
 
     `columns` names the columns of any other list. `option` is the command's option that does so, for a refusal to
@@ -93,7 +96,7 @@ def read_table(path: Path, *accepted: str, columns: str | None = None, option: s
     """
     known = [layout.split() for layout in accepted]
     given = None if columns is None else parse_columns(columns, option or "--columns")
-    expected = known if given is None else [given]
+    expected = known if given is None else [given, *known] if any_width else [given]
     opening, blocks = _open(path)
     first_number, first_line = opening[0]
     separator = _separator(opening, expected)
@@ -109,12 +112,12 @@ def read_table(path: Path, *accepted: str, columns: str | None = None, option: s
 
     cells, lines = _join(path, (_split_block(path, block, separator, width) for block in blocks))
     unnamed = UnnamedTable(path, first_line, header, cells, option)
-    if given is None:
+    if given is None or (any_width and len(given) != width):
         return _named_table(unnamed, name_columns(unnamed, known), lines)
     check_given_names(unnamed, given, known)
     if header and not any(map(is_heading, header)):
         log(f"{path}: the first line, '{shorten(first_line.strip())}', is taken as a header.")
-    return _named_table(unnamed, given, lines)
+    return replace(_named_table(unnamed, given, lines), is_named_by_user=True)
 
 
 def _open(path: Path) -> tuple[list[tuple[int, str]], Iterator[Block]]:
@@ -236,7 +239,7 @@ def _named_table(table: UnnamedTable, names: list[str], lines: np.ndarray) -> Ta
             named[name] = column.fill_null("-")
         elif name != IGNORED:
             named[name] = column
-    for name, column in named.items():
+    for column in named.values():
         if column.null_count:
             row = pc.index(column.is_null(), True).as_py()
             found = " ".join(cells[row].as_py() or "" for cells in columns)

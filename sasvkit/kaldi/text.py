@@ -107,19 +107,10 @@ def possible_separators(line: str) -> list[str]:
     return likely + unlikely or [" "]
 
 
-def _as_text(column: pa.Array) -> pa.Array:
-    """A float gets the shortest text that reads back to the same value."""
-    cells = column.cast(pa.string())
-    if pa.types.is_floating(column.type) and pc.all(pc.equal(column, pc.floor(column))).as_py():
-        # Without a point, whole scores would look like labels or ids when they are read again.
-        return pc.replace_substring_regex(cells, r"^(-?\d+)$", r"\1.0")
-    return cells
-
-
 def format_lines(columns: Sequence[pa.Array], separator: str = " ") -> Iterator[bytes]:
-    """Yield the columns as lines of text."""
+    """Yield the columns as lines of text. A float gets the shortest text that reads back to the same value."""
     for start in range(0, len(columns[0]), _ROWS_WRITTEN_AT_ONCE):
-        cells = [_as_text(column.slice(start, _ROWS_WRITTEN_AT_ONCE)) for column in columns]
+        cells = [column.slice(start, _ROWS_WRITTEN_AT_ONCE).cast(pa.string()) for column in columns]
         lines = pc.binary_join_element_wise(*cells, separator)
         yield ("\n".join(lines.to_pylist()) + "\n").encode()
 

@@ -13,7 +13,7 @@ from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.freshness import SCORES, STAMP, Freshness, scored_sets
 from sasvkit.experiment.fusion import SystemBranches, fused_stale_reason, fusion_stale_reason
 from sasvkit.fusion.fitted import Fusion
-from sasvkit.kaldi.scores import Scores, read_scores
+from sasvkit.kaldi.scores import Scores, read_own_scores, read_scores
 from sasvkit.kaldi.trials import Trials, read_key, read_trials
 from sasvkit.metrics.bootstrap import intervals
 from sasvkit.metrics.breakdown import Conditions, break_down
@@ -68,10 +68,12 @@ def from_files(
     metrics: Sequence[str],
     costs: CostModel,
     threshold: float | None,
+    columns: str | None = None,
+    key_columns: str | None = None,
 ) -> Result:
     """`parts` may name files with the ASV and the CM scores behind the fused ones."""
-    file = read_scores(path)
-    trials = read_key(key) if key else file.trials
+    file = read_scores(path, columns)
+    trials = read_key(key, key_columns) if key else file.trials
     if trials.labels is None:
         raise SasvkitError(f"{path} has no labels; give the trial list or key with --key.")
     if len(file.trials) > len(trials) and len(file.trials.keys) == len(trials.keys):
@@ -81,7 +83,7 @@ def from_files(
     scored = Scored(trials, _column(file, "cm" if only_cm else "score", trials))
     for name, other in parts.items():
         if other or name in file.columns:
-            setattr(scored, name, _column(read_scores(other) if other else file, name, trials))
+            setattr(scored, name, _column(read_scores(other, option=None) if other else file, name, trials))
     if scored.cm is None and (only_cm or (set(metrics) != {"adcf"} and _is_cm(scored, metrics))):
         scored.cm = scored.scores
     fusion = fusion_beside(path)
@@ -105,7 +107,7 @@ def _labelled(experiment: Experiment, stamp: Record, folder: Path) -> tuple[Scor
         log(f"Left out {folder}: {path} {'is gone' if trials is None else 'has no labels'}.")
         return None
     sources = [experiment.follow(pointer) for pointer in stamp["data"]]
-    return Scored(trials, _column(read_scores(folder / SCORES), "score", trials)), sources[:1] if len(
+    return Scored(trials, _column(read_own_scores(folder / SCORES), "score", trials)), sources[:1] if len(
         sources
     ) == 1 else []
 

@@ -27,6 +27,8 @@ class FileJob:
     dev_key: Path | None
     cm_scale: str | None
     output: Path | None
+    columns: str | None = None
+    key_columns: str | None = None
 
     @property
     def given(self) -> bool:
@@ -37,7 +39,7 @@ class FileJob:
             return None
         if not (self.dev_asv and self.dev_cm):
             raise SasvkitError("fitting on dev needs --dev-asv, --dev-cm and --dev-key.")
-        inputs = read_inputs(self.dev_asv, self.dev_cm, self.dev_key, self.cm_scale)
+        inputs = read_inputs(self.dev_asv, self.dev_cm, self.dev_key, self.cm_scale, self.columns, self.key_columns)
         if inputs.trials.labels is None:
             raise SasvkitError(f"{self.dev_asv[0]} has no labels; give them with --dev-key.")
         return inputs
@@ -45,7 +47,7 @@ class FileJob:
     def _inputs(self) -> Inputs:
         if not (self.asv and self.cm):
             raise SasvkitError("fusing files needs both --asv and --cm; without file options, the experiment is fused.")
-        return read_inputs(self.asv, self.cm, self.key, self.cm_scale)
+        return read_inputs(self.asv, self.cm, self.key, self.cm_scale, self.columns, self.key_columns)
 
     def labelled_sets(self) -> dict[str, Inputs]:
         sets = {"dev": self._dev(), "eval": self._inputs() if self.asv or self.cm else None}
