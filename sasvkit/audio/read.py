@@ -1,38 +1,37 @@
-"""The one audio loader: any file, pipe or array to checked 16 kHz mono samples."""
+"""The one audio loader: it turns any file, pipe or array into checked 16 kHz mono samples."""
 
-import io
 import os
-import re
-import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
+from sasvkit.audio.channels import ChannelComparison
+from sasvkit.audio.sources import BLOCK_FRAMES, UnusableAudioError, open_source
 from sasvkit.base.console import log, printable
-from sasvkit.base.errors import AudioError, first_few, shorten
+from sasvkit.base.errors import AudioError, first_few
 from sasvkit.base.limits import MAX_AUDIO_SECONDS
-from sasvkit.kaldi.datadir import Utterance
+from sasvkit.kaldi.datadir import Utterance, check_channel
 
 SAMPLE_RATE = 16_000
 MIN_SAMPLES = 560  # two filterbank frames, which make one frame of the backbone
 SILENCE = 1e-4  # peak to peak: three steps of 16-bit audio, so that dither counts as silence
 LOUDEST = 1000.0  # float files may pass full scale, but not by this much
 SEGMENT_OVERSHOOT_SECONDS = 0.5  # as in Kaldi's extract-segments
-AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aiff", ".sph", ".webm")
-_BLOCK_FRAMES = 2**18
-_UNRECOGNISED_FORMAT = 1
-_UNKNOWN_LENGTH = 2**62
-_STREAMED_WAV_BYTES = 0x7FFF0000  # programs that cannot seek back declare at least this
-_CONTAINERS = "mov,matroska,aac,mp3,ogg,amr,asf"  # no playlists: they can name other files and hosts
+# These only pick the files in a corpus's folders. A file's format is always told from its content.
+AUDIO_SUFFIXES = (
+    *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".caf", ".au", ".snd", ".sph", ".nist"),
+    *(".flac", ".wv", ".mp3", ".mp2", ".mpga", ".ogg", ".oga", ".opus", ".spx", ".aac", ".ac3", ".amr", ".awb"),
+    *(".m4a", ".m4b", ".mp4", ".mov", ".3gp", ".3ga", ".3gpp", ".3g2", ".webm", ".weba", ".mka", ".mkv", ".wma"),
+)
 
 
 @dataclass
 class Audio:
+    """`samples` are float32 (N,) at 16 kHz. `source_rate` is the rate that they were recorded at."""
+
     samples: np.ndarray
     source_rate: int
 
@@ -41,145 +40,117 @@ class Audio:
         return self.source_rate < SAMPLE_RATE
 
 
-class _UnusableError(Exception):
-    """The reason only; the caller adds the name."""
-
-
 def _check_length(seconds: float) -> None:
     if seconds > MAX_AUDIO_SECONDS:
-        raise _UnusableError(f"is longer than the limit of {MAX_AUDIO_SECONDS // 3600} hours; split it")
+        raise UnusableAudioError(f"is longer than the limit of {MAX_AUDIO_SECONDS // 3600} hours; split it")
 
 
-def _assemble(blocks: Iterable[np.ndarray], rate: int) -> Audio:
-    """Mix and resample (frames, channels) blocks one by one, so that only the result is ever whole in memory."""
+def _mono_blocks(blocks: Iterable[np.ndarray], rate: int, channel: int | None) -> Iterator[np.ndarray]:
+    """From blocks (frames, channels) to blocks (frames,): the chosen channel, or else the mean of all."""
+    comparison = None
+    for block in blocks:
+        channels = block.shape[1]
+        if channel is not None and channels > 1:  # a mono file is used as it is, whichever channel is asked for
+            if channel > channels:
+                raise UnusableAudioError(f"has no channel {channel}; choose one from 1 to {channels}")
+            block = block[:, channel - 1 : channel]
+        if not -LOUDEST <= block.min() <= block.max() <= LOUDEST:
+            raise UnusableAudioError("holds NaN, infinite or unscaled samples; save it again within -1 to 1")
+        if block.shape[1] == 1:
+            yield np.ascontiguousarray(block[:, 0])
+        else:
+            comparison = comparison or ChannelComparison(rate)
+            comparison.add(block)
+            yield block.mean(axis=1)
+    differing = comparison.differing_channels() if comparison else None
+    if differing:
+        raise UnusableAudioError(
+            f"has different speech on channels {differing[0]} and {differing[1]}, as a call does; "
+            "pick the speaker's with --channel N (in Python, channel=N)"
+        )
+
+
+def _to_model_input(blocks: Iterable[np.ndarray], rate: int, channel: int | None) -> np.ndarray:
+    """Mix and resample blocks (frames, channels) one by one, so that only the result is ever whole in memory."""
     if not 1000 <= rate <= 768_000:
-        raise _UnusableError(f"has the sample rate {rate} Hz, which cannot be right; check it")
+        raise UnusableAudioError(f"has the sample rate {rate} Hz, which cannot be right; check it")
     resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1) if rate != SAMPLE_RATE else None
-    data = bytearray()
-    low, high = np.inf, -np.inf
-    for block in blocks:
-        if not len(block):
-            continue
-        mono = np.ascontiguousarray(block[:, 0]) if block.shape[1] == 1 else block.mean(axis=1)
-        if not -LOUDEST <= (least := mono.min()) <= (most := mono.max()) <= LOUDEST:
-            raise _UnusableError("holds NaN, infinite or unscaled samples; save it again within -1 to 1")
-        low, high = min(low, least), max(high, most)
-        data += (resampler.resample_chunk(mono) if resampler else mono).data
-        _check_length(len(data) / 4 / SAMPLE_RATE)
+    content = bytearray()
+    lowest, highest = np.inf, -np.inf
+    for mono in _mono_blocks(blocks, rate, channel):
+        lowest = min(lowest, mono.min())
+        highest = max(highest, mono.max())
+        resampled = resampler.resample_chunk(mono) if resampler else mono
+        content += resampled.data
+        _check_length(len(content) / resampled.itemsize / SAMPLE_RATE)
     if resampler:
-        data += resampler.resample_chunk(np.empty(0, np.float32), last=True).data
-    samples = np.frombuffer(data, np.float32)
+        content += resampler.resample_chunk(np.empty(0, np.float32), last=True).data
+    samples = np.frombuffer(content, np.float32)
     if len(samples) < MIN_SAMPLES:
-        raise _UnusableError(f"is too short: {len(samples)} samples at 16 kHz, under {MIN_SAMPLES}; use more speech")
-    if high - low < SILENCE:
-        raise _UnusableError("is silent, or its channels cancel; use a recording with speech")
-    return Audio(samples, rate)
+        raise UnusableAudioError(
+            f"is too short: {len(samples)} samples at 16 kHz, under {MIN_SAMPLES}; use more speech"
+        )
+    if highest - lowest < SILENCE:
+        raise UnusableAudioError("is silent, or its channels cancel; use a recording with speech")
+    return samples
 
 
-def _span(blocks: Iterable[np.ndarray], position: int, rate: int, utterance: Utterance) -> Iterator[np.ndarray]:
-    """The part of `blocks`, which start at frame `position`, that lies in the utterance's segment."""
-    first = round(utterance.start * rate)
-    last = _UNKNOWN_LENGTH if utterance.end is None else round(utterance.end * rate)
-    for block in blocks:
-        yield block[max(first - position, 0) : last - position]
-        position += len(block)
-        if position >= last:
-            return
-    if utterance.end is not None and utterance.end - position / rate > SEGMENT_OVERSHOOT_SECONDS:
-        raise _UnusableError(f"ends at {position / rate:.2f} s, before its segment does; mend the segments file")
-
-
-def _decode_soundfile(file: soundfile.SoundFile, utterance: Utterance) -> Audio:
-    cut_short = _UnusableError("is cut short; copy or download it again")
-    exact_length = file.format != "MP3" and file.frames < _UNKNOWN_LENGTH
-    declared = re.search(r"data : (\d+) \(should be (\d+)\)", file.extra_info)
-    if declared and int(declared[2]) + 1 < int(declared[1]) < _STREAMED_WAV_BYTES:
-        raise cut_short
-    if exact_length:
-        _check_length((utterance.end or file.frames / file.samplerate) - utterance.start)
-    first = min(round(utterance.start * file.samplerate), file.frames)
-    if first:
-        file.seek(first)
-
-    def blocks() -> Iterator[np.ndarray]:
-        position = first
-        while position < file.frames and len(block := file.read(_BLOCK_FRAMES, "float32", always_2d=True)):
-            position += len(block)
-            yield block
-        if exact_length and position < file.frames:
-            raise cut_short
-
-    return _assemble(_span(blocks(), first, file.samplerate, utterance), file.samplerate)
-
-
-def _decode_container(source: str | io.BytesIO, utterance: Utterance) -> Audio:
-    """M4A and the other containers that libsndfile lacks."""
-    import av
-
-    options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
-    try:
-        with av.open(os.path.abspath(source) if isinstance(source, str) else source, "r", options=options) as file:
-            frames = file.decode(audio=0)
-            first = next(frames)
-            to_float = av.AudioResampler("fltp")
-            blocks = (part.to_ndarray().T for frame in chain([first], frames) for part in to_float.resample(frame))
-            return _assemble(_span(blocks, 0, first.sample_rate, utterance), first.sample_rate)
-    except (av.FFmpegError, IndexError, StopIteration, ValueError):
-        raise _UnusableError("is damaged or is not audio; use a whole WAV, FLAC, MP3, OGG or M4A file") from None
-
-
-def _run_pipe(command: str) -> io.BytesIO:
-    result = subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True, stdin=subprocess.DEVNULL)
-    if result.returncode:
-        said = shorten(result.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-        raise _UnusableError(f"exited with status {result.returncode} ({said}); mend the command")
-    return io.BytesIO(result.stdout)
+def _segment(blocks: Iterable[tuple[int, np.ndarray]], first: int, last: int | None, rate: int) -> Iterator[np.ndarray]:
+    """The parts of `(position, block)` pairs that lie from frame `first` up to frame `last`."""
+    end = 0
+    for position, block in blocks:
+        end = position + len(block)
+        stop = None if last is None else max(last - position, 0)
+        part = block[max(first - position, 0) : stop]
+        if len(part):
+            yield part
+    if last is not None and last - end > SEGMENT_OVERSHOOT_SECONDS * rate:
+        raise UnusableAudioError(f"ends at {end / rate:.2f} s, before its segment does; mend the segments file")
 
 
 def _decode(utterance: Utterance, allow_pipes: bool) -> Audio:
-    source: str | io.BytesIO = utterance.location
-    if utterance.is_pipe and allow_pipes:
-        source = _run_pipe(utterance.location[:-1])
-    elif not os.path.isfile(utterance.location):
-        raise _UnusableError("does not exist or is no file; check the path")
-    try:
-        with soundfile.SoundFile(source) as file:
-            return _decode_soundfile(file, utterance)
-    except soundfile.LibsndfileError as error:
-        if error.code != _UNRECOGNISED_FORMAT:
-            reason = error.error_string.strip(" .") or "decoding failed"
-            raise _UnusableError(f"is damaged, cut short or unreadable ({reason}); copy it again") from None
-    except TypeError:  # how soundfile reports a name that ends in .raw
-        raise _UnusableError("has no header that gives its sample rate; convert it to WAV") from None
-    if isinstance(source, io.BytesIO):
-        source.seek(0)
-    return _decode_container(source, utterance)
+    from sasvkit.audio.decoding import open_decoder  # here, so that work on arrays and lists never loads FFmpeg
+
+    with open_source(utterance, allow_pipes) as source, open_decoder(source) as decoder:
+        rate = decoder.rate
+        first = round(utterance.start * rate)
+        last = None if utterance.end is None else round(utterance.end * rate)
+        _check_length(((last or decoder.promised_frames) - first) / rate)
+        blocks = _segment(decoder.blocks(first, last), first, last, rate)
+        return Audio(_to_model_input(blocks, rate, utterance.channel), decoder.recorded_rate)
 
 
 def read_audio(utterance: Utterance, allow_pipes: bool = False) -> Audio:
     try:
         return _decode(utterance, allow_pipes)
-    except _UnusableError as reason:
+    except UnusableAudioError as reason:
         name = utterance.id if utterance.id == utterance.location else f"{utterance.id} ({utterance.location})"
         raise AudioError(f"{name} {reason}.") from None
 
 
 def read_file(path: str | os.PathLike[str], channel: int | None = None) -> Audio:
-    return read_audio(Utterance(os.fspath(path), os.fspath(path)))
+    """`channel` counts from 1. Without it the channels are mixed, unless they carry different speech."""
+    check_channel(channel)
+    return read_audio(Utterance(os.fspath(path), os.fspath(path), channel=channel))
 
 
 def from_array(samples: np.ndarray, rate: int, name: str, channel: int | None = None) -> Audio:
     """From floats in -1 to 1 or PCM integers, shaped (frames,), (frames, channels) or (channels, frames)."""
+    check_channel(channel)
     samples = np.asarray(samples)
     if samples.dtype in (np.int16, np.int32):
         samples = samples / -float(np.iinfo(samples.dtype).min)
     if samples.dtype.kind != "f" or samples.ndim not in (1, 2):
         raise AudioError(f"{name} is {samples.dtype} of shape {samples.shape}; give float, int16 or int32 samples.")
-    frames = samples[:, None] if samples.ndim == 1 else samples if samples.shape[0] >= samples.shape[1] else samples.T
-    starts = range(0, len(frames) if frames.size else 0, _BLOCK_FRAMES)
+    if samples.ndim == 1:
+        samples = samples[:, None]
+    elif samples.shape[0] < samples.shape[1]:
+        samples = samples.T
+    starts = range(0, len(samples) if samples.size else 0, BLOCK_FRAMES)
+    blocks = (samples[start : start + BLOCK_FRAMES].astype(np.float32) for start in starts)
     try:
-        return _assemble((frames[start : start + _BLOCK_FRAMES].astype(np.float32) for start in starts), rate)
-    except _UnusableError as reason:
+        return Audio(_to_model_input(blocks, rate, channel), rate)
+    except UnusableAudioError as reason:
         raise AudioError(f"{name} {reason}.") from None
 
 
@@ -188,17 +159,30 @@ def report_narrowband(names: list[str]) -> None:
         log(f"{len(names)} recordings are sampled below 16 kHz ({first_few(names)}); expect more errors on them.")
 
 
+def _visible_files(root: Path) -> Iterator[str]:
+    """The paths of the files under `root`, relative to it, without hidden ones such as macOS's `._x.wav`."""
+    visited = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real_folder = os.path.realpath(folder)
+        if real_folder in visited:  # links may form a loop
+            subfolders.clear()
+            continue
+        visited.add(real_folder)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
+        prefix = "" if folder == str(root) else f"{os.path.relpath(folder, root)}/"
+        yield from (prefix + name for name in names if not name.startswith("."))
+
+
 def audio_files(root: Path) -> list[str]:
-    """The recordings under `root`, as sorted relative paths. Hidden files, such as macOS's `._x.wav`, are not."""
-    found, seen = [], set()
-    for folder, children, names in os.walk(root, followlinks=True):
-        real = os.path.realpath(folder)
-        visible = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
-        children[:] = [] if real in seen else visible
-        if real not in seen:  # links may form a loop
-            seen.add(real)
-            prefix = "" if folder == str(root) else f"{os.path.relpath(folder, root)}/"
-            found += [prefix + name for name in names if name.lower().endswith(AUDIO_SUFFIXES) and name[0] != "."]
-    if odd := [name for name in found if printable(name) != name or "\n" in name]:
-        raise AudioError(f"{root / odd[0]} has a name that is not plain UTF-8 text; rename it.")
-    return sorted(found)
+    """The recordings under `root`, as sorted relative paths. The other files are counted in the log."""
+    recordings, skipped = [], []
+    for name in sorted(_visible_files(root)):
+        if not name.lower().endswith(AUDIO_SUFFIXES):
+            skipped.append(name)
+        elif printable(name) != name or "\n" in name:
+            raise AudioError(f"{root / name} has a name that is not plain UTF-8 text; rename it.")
+        else:
+            recordings.append(name)
+    if skipped:
+        log(f"{root}: skipped {len(skipped)} files whose names do not end as audio files do ({first_few(skipped)}).")
+    return recordings
