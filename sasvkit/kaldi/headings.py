@@ -7,26 +7,28 @@ from sasvkit.base.errors import SasvkitError
 IGNORED = "_"
 ID_COLUMNS = ("enrol", "test")
 SCORE_COLUMNS = ("score", "asv", "cm")
-LABEL_COLUMNS = ("label", "cm_label", "flag")
+LABEL_COLUMNS = ("label", "is_target", "is_bonafide", "is_spoof", "cm_label")
 CONDITION_COLUMNS = ("attack", "codec", "subset", "transmission", "source", "vocoder", "trim")
 
-_SYNONYMS = {
+_HEADINGS = {
     "enrol": "enrol enroll enrolment enrollment model spk speaker claimed reference ref",
     "test": "test utt utterance filename file audio wav trial id name probe segment",
+    "score": "score scores sasvscore sasv fusedscore llr",
+    "asv": "asv asvscore",
+    "cm": "cm cmscore",
     "label": "label asvlabel sasvlabel key class trialtype targettype type",
     "cm_label": "cmlabel",
-    "flag": "flag istarget",
-    "score": "score scores sasvscore sasv fusedscore llr",
-    "asv": "asvscore asv",
-    "cm": "cmscore cm",
+    "is_target": "istarget",
+    "is_bonafide": "isbonafide isgenuine isreal",
+    "is_spoof": "isspoof isfake",
     "attack": "attack system",
     "codec": "codec compression",
     **{name: name for name in ("subset", "transmission", "source", "vocoder", "trim", "start", "end")},
-    IGNORED: "gender duration dur index decision prediction ignore skip",
+    IGNORED: "gender duration dur index decision prediction",
 }
-_COLUMN_OF_WORD = {word: column for column, words in _SYNONYMS.items() for word in words.split()}
+_COLUMN_OF_HEADING = {heading: column for column, headings in _HEADINGS.items() for heading in headings.split()}
 # These words show that a line is a header, but they do not say which column they head.
-_VAGUE_WORDS = ("path", "location", "recording", "value", "utts", "utterances", "files")
+_VAGUE_HEADINGS = ("path", "location", "recording", "value", "utts", "utterances", "files")
 _SUFFIX = re.compile(r"(id|file|path|utt|utterance|name|speaker)$")  # as in `enrol_file`
 
 
@@ -35,17 +37,21 @@ def plain(word: str) -> str:
     return re.sub(r"[\s_#-]", "", word.lower())
 
 
+def _spellings(heading: str) -> tuple[str, str]:
+    word = plain(heading)
+    return word, _SUFFIX.sub("", word)
+
+
 def column_of(heading: str) -> str | None:
     """The column that a heading names, or None. An empty heading, or `_`, names an ignored column."""
-    word = plain(heading)
+    word, stem = _spellings(heading)
     if not word:
         return IGNORED
-    return _COLUMN_OF_WORD.get(word) or _COLUMN_OF_WORD.get(_SUFFIX.sub("", word))
+    return _COLUMN_OF_HEADING.get(word) or _COLUMN_OF_HEADING.get(stem)
 
 
 def is_heading(cell: str) -> bool:
-    word = plain(cell)
-    return bool(word) and (column_of(word) is not None or _SUFFIX.sub("", word) in _VAGUE_WORDS or word in _VAGUE_WORDS)
+    return any(word in _COLUMN_OF_HEADING or word in _VAGUE_HEADINGS for word in _spellings(cell))
 
 
 def are_all_headings(cells: list[str]) -> bool:
@@ -58,7 +64,7 @@ def parse_columns(text: str, option: str) -> list[str]:
     for word in re.findall(r"[^\s,]+", text):
         name = column_of(word)
         if name is None:
-            known = ", ".join([*ID_COLUMNS, *SCORE_COLUMNS, "label", *CONDITION_COLUMNS])
+            known = ", ".join([*ID_COLUMNS, *SCORE_COLUMNS, *LABEL_COLUMNS, "attack", "codec"])
             raise SasvkitError(f"{option}: unknown column '{word}'; use {known}, or _ for a column to ignore.")
         if name != IGNORED and name in names:
             raise SasvkitError(f"{option} names the {name} column twice; write _ for the one to ignore.")

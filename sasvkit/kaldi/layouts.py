@@ -1,30 +1,28 @@
-"""The published layouts of lists, and whether the cells of a file fit one.
+"""The published layouts of lists, and what each of their columns may hold.
 
-A layout names the columns in order. `label` holds target, nontarget or spoof, `cm_label` holds bonafide or spoof,
-`flag` holds 1 for a target and 0 for a non-target, and `_` is ignored.
+A layout names the columns in order, and `_` is a column that is ignored.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from enum import Enum, auto
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from sasvkit.base.labels import TRIAL_LABELS, UTTERANCE_LABELS
 from sasvkit.kaldi.headings import ID_COLUMNS, SCORE_COLUMNS, plain
 
-LABELLED_TRIAL_LAYOUTS = {
+_LABELLED_TRIAL_LAYOUTS = {
     "Kaldi, SpoofCeleb": "enrol test label",
-    "VoxCeleb": "flag enrol test",
-    "CN-Celeb": "enrol test flag",
+    "VoxCeleb": "is_target enrol test",
+    "CN-Celeb": "enrol test is_target",
     "ASVspoof 2019 ASV, ASVspoof5 track 2 key": "enrol test attack label",
     "ASVspoof 2021 ASV": "enrol test codec transmission attack label trim subset",
     "ASVspoof5 track 2 protocol": "enrol test _ attack label",
 }
-TRIAL_LAYOUTS = {**LABELLED_TRIAL_LAYOUTS, "Kaldi, unlabelled": "enrol test"}
+TRIAL_LAYOUTS = {**_LABELLED_TRIAL_LAYOUTS, "Kaldi, unlabelled": "enrol test"}
 KEY_LAYOUTS = {
-    **LABELLED_TRIAL_LAYOUTS,
+    **_LABELLED_TRIAL_LAYOUTS,
     "ASVspoof5 track 1 key, utt2label": "test cm_label",
     "ASVspoof 2019 CM": "_ test _ attack cm_label",
     "ASVspoof 2021 LA": "_ test codec transmission attack cm_label trim subset",
@@ -35,11 +33,11 @@ KEY_LAYOUTS = {
 }
 SCORE_LAYOUTS = {
     "Kaldi": "enrol test score",
+    "Kaldi's trials with scores": "enrol test label score",
     "Kaldi's compute-eer": "score label",
     "a-dcf": "enrol test score label",
     "VoxCeleb": "score enrol test",
-    "VoxCeleb's trials with scores": "flag enrol test score",
-    "Kaldi's trials with scores": "enrol test label score",
+    "VoxCeleb's trials with scores": "is_target enrol test score",
     "ASVspoof 2019 ASV": "attack label score",
     "ASVspoof 2019 CM": "test attack cm_label score",
     "ASVspoof 2021, ASVspoof5 track 1": "test score",
@@ -47,120 +45,118 @@ SCORE_LAYOUTS = {
     "ASVspoof5 track 2": "enrol test cm asv score",
 }
 
-VOCABULARIES = {"label": TRIAL_LABELS, "cm_label": UTTERANCE_LABELS, "flag": ("1", "0")}
-_LABEL_WORDS = {*TRIAL_LABELS, *UTTERANCE_LABELS}
-_NUMBER_COLUMNS = (*SCORE_COLUMNS, "start", "end")
-# NaN and decimal commas count as numbers here, so that they are refused later with their own cause.
-_NUMBER = r"(?i)^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-_DECISIONS = ({"0", "1"}, {"-1", "1"}, {"0", "1", "2"})
-_SAMPLED_ROWS = 200
+# For each column of labels, the position of each word in TRIAL_LABELS or in UTTERANCE_LABELS.
+LABEL_CODES = {
+    "label": {"target": 0, "nontarget": 1, "spoof": 2},
+    "is_target": {"1": 0, "0": 1},
+    "cm_label": {"bonafide": 0, "spoof": 1, "genuine": 0, "real": 0, "fake": 1},
+    "is_bonafide": {"1": 0, "0": 1},
+    "is_spoof": {"0": 0, "1": 1},
+}
 
-ColumnTest = Callable[[pa.Array], bool]
+
+class Kind(Enum):
+    """What a column holds."""
+
+    TRIAL_LABELS = auto()
+    UTTERANCE_LABELS = auto()
+    ONLY_SPOOFS = auto()  # these are labels of either kind
+    DECISIONS = auto()  # numbers that stand for classes, such as 0 and 1
+    INTEGERS = auto()  # these may be ids or scores
+    FRACTIONS = auto()
+    TEXT = auto()
+
+
+LABEL_KINDS = (Kind.TRIAL_LABELS, Kind.UTTERANCE_LABELS, Kind.ONLY_SPOOFS)
+SCORE_KINDS = (Kind.FRACTIONS, Kind.INTEGERS)
+# A column that is not named here, such as an attack, may hold anything.
+_KINDS_OF_COLUMN = {
+    **dict.fromkeys(ID_COLUMNS, (Kind.TEXT, Kind.INTEGERS, Kind.DECISIONS)),
+    **dict.fromkeys(SCORE_COLUMNS, SCORE_KINDS),
+    "label": (Kind.TRIAL_LABELS, Kind.ONLY_SPOOFS),
+    "cm_label": (Kind.UTTERANCE_LABELS, Kind.ONLY_SPOOFS),
+}
+# NaN and decimal commas count as numbers here, so that they are refused later with their own cause.
+_NUMBER = re.compile(r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)")
+_SMALL_INTEGER = re.compile(r"(-1|0|1|2)(\.0+)?")
+_CLASS_NUMBERS = ({0, 1}, {-1, 1}, {0, 1, 2})
+_SAMPLED_ROWS = 200
 
 
 def is_number(cell: str) -> bool:
-    return re.match(_NUMBER, cell) is not None
+    return _NUMBER.fullmatch(cell) is not None
 
 
 def is_label(cell: str) -> bool:
-    return plain(cell) in _LABEL_WORDS
+    return plain(cell) in LABEL_CODES["label"] or plain(cell) in LABEL_CODES["cm_label"]
 
 
-def fits(cell: str, name: str) -> bool:
-    """Whether a cell can stand in a column of that name."""
-    if name == "flag":
-        return cell in VOCABULARIES[name]
-    if name in VOCABULARIES:
-        return plain(cell) in VOCABULARIES[name]
-    if name in _NUMBER_COLUMNS:
-        return cell == "-" or is_number(cell)
-    return True
+def label_code(cell: str, name: str) -> int | None:
+    """The code of a cell in the label column of that name, or None if it is no such label."""
+    return LABEL_CODES[name].get(cell if is_number(cell) else plain(cell))
 
 
 def line_fits(cells: Sequence[str], names: Sequence[str]) -> bool:
-    return len(cells) == len(names) and all(map(fits, cells, names))
+    """Whether one line can be an entry of a list with these columns."""
+    if len(cells) != len(names):
+        return False
+    for cell, name in zip(cells, names):
+        if name in LABEL_CODES and label_code(cell, name) is None:
+            return False
+        if name in (*SCORE_COLUMNS, "start", "end") and not (cell == "-" or is_number(cell)):
+            return False
+    return True
 
 
-def sample(column: pa.Array) -> pa.Array:
+def sample(column: pa.Array) -> list[str]:
     """Cells spread evenly from the first row to the last."""
     rows = np.linspace(0, len(column) - 1, min(len(column), _SAMPLED_ROWS))
-    return column.take(rows.round().astype(int))
+    return column.take(rows.round().astype(int)).fill_null("").to_pylist()
 
 
-def sampled_cells(column: pa.Array) -> list[str]:
-    return sample(column).fill_null("").to_pylist()
+def kind_of(column: pa.Array) -> Kind:
+    """What most of a column's cells are. A stray cell is refused later, where the message can name its line."""
+    cells = sample(column)
+    numbers = [cell for cell in cells if is_number(cell)]
+    labels = [cell for cell in cells if is_label(cell)]
+    if 2 * len(labels) >= len(cells):
+        return _kind_of_labels(column)
+    if 2 * len(numbers) < len(cells):
+        return Kind.TEXT
+    if all(map(_SMALL_INTEGER.fullmatch, cells)) and _holds_decisions(column):
+        return Kind.DECISIONS
+    has_fractions = any("." in number or "," in number for number in numbers)
+    return Kind.FRACTIONS if has_fractions else Kind.INTEGERS
 
 
-def holds_labels(column: pa.Array) -> bool:
-    cells = sampled_cells(column)
-    return 2 * sum(map(is_label, cells)) > len(cells)
+def _kind_of_labels(column: pa.Array) -> Kind:
+    """All rows are counted, because a list may be sorted by label or have very few bona fide rows."""
+    of_trials = of_utterances = 0
+    for entry in column.drop_null().value_counts().to_pylist():
+        word, count = plain(entry["values"]), entry["counts"]
+        of_trials += count * (word in LABEL_CODES["label"])
+        of_utterances += count * (word in LABEL_CODES["cm_label"])
+    if of_trials == of_utterances:
+        return Kind.ONLY_SPOOFS
+    return Kind.TRIAL_LABELS if of_trials > of_utterances else Kind.UTTERANCE_LABELS
 
 
-def holds_numbers(column: pa.Array) -> bool:
-    cells = sampled_cells(column)
-    return 2 * sum(map(is_number, cells)) > len(cells)
-
-
-def holds_fractions(column: pa.Array) -> bool:
-    """Whole numbers may be ids, but a column of numbers with decimal points is a measurement."""
-    cells = sampled_cells(column)
-    return all(map(is_number, cells)) and any("." in cell or "," in cell for cell in cells)
-
-
-def holds_decisions(column: pa.Array) -> bool:
-    """Whether a column only repeats numbers that stand for classes, such as 0 and 1."""
-    if not any(column[0].as_py() in classes for classes in _DECISIONS):
+def _holds_decisions(column: pa.Array) -> bool:
+    distinct = column.drop_null().unique().to_pylist()
+    if len(distinct) == len(column) or not all(map(_SMALL_INTEGER.fullmatch, distinct)):
         return False
-    distinct = set(column.unique().to_pylist())
-    return distinct in _DECISIONS and len(column) > len(distinct)
+    return set(map(float, distinct)) in _CLASS_NUMBERS
 
 
-def may_hold_ids(column: pa.Array) -> bool:
-    is_condition = {"-", "bonafide"} & set(sampled_cells(column))
-    return not (is_condition or holds_labels(column) or holds_fractions(column) or holds_decisions(column))
+def column_fits(column: pa.Array, kind: Kind, name: str) -> bool:
+    """Whether a column, which is of that kind, can have that name."""
+    if name == "is_target":
+        return set(sample(column)) <= set(LABEL_CODES[name])
+    if name in SCORE_COLUMNS and is_absent(column):
+        return True
+    return kind in _KINDS_OF_COLUMN.get(name, Kind)
 
 
-def _is_other_kind(column: pa.Array, name: str, names: Sequence[str]) -> bool:
-    """Whether a column as a whole holds something other than its name says."""
-    if name in ID_COLUMNS:
-        return holds_labels(column) or ("score" in names and holds_fractions(column))
-    if name in SCORE_COLUMNS:
-        return holds_decisions(column)
-    if name in ("label", "cm_label"):
-        return any(is_label(cell) and not fits(cell, name) for cell in sampled_cells(column))
-    return False
-
-
-def count_misfits(columns: Sequence[pa.Array], names: Sequence[str]) -> int:
-    """The number of rows that have a cell which cannot stand in its column."""
-    misfits = np.zeros(len(columns[0]), bool)
-    for column, name in zip(columns, names):
-        if name in _NUMBER_COLUMNS:
-            fitting = pc.match_substring_regex(column, f"{_NUMBER}|^-$").fill_null(False)
-        elif name in VOCABULARIES:
-            words = [word for word in column.unique().drop_null().to_pylist() if fits(word, name)]
-            fitting = pc.is_in(column, pa.array(words, pa.string()))
-        else:
-            continue
-        misfits |= ~np.asarray(fitting)
-    return int(misfits.sum())
-
-
-def best_fitting(columns: Sequence[pa.Array], layouts: Sequence[list[str]]) -> list[list[str]]:
-    """The layouts that the fewest rows contradict, provided that at least half of the rows fit them.
-
-    A sample rules out most layouts cheaply, and the whole file decides between the rest. Every cell of the layout
-    that remains is checked when its column is converted, where the message can name the line.
-    """
-    remaining = []
-    for names in layouts:
-        other_kinds = (_is_other_kind(column, name, names) for column, name in zip(columns, names))
-        if len(names) == len(columns) and not any(other_kinds):
-            remaining.append(names)
-    for checked in ([sample(column) for column in columns], columns):
-        misfits = [count_misfits(checked, names) for names in remaining]
-        allowed = min([*misfits, len(checked[0]) // 2])
-        remaining = [names for names, count in zip(remaining, misfits) if count <= allowed]
-        if len(remaining) < 2:
-            break
-    return remaining
+def is_absent(column: pa.Array) -> bool:
+    """ASVspoof5's files have `-` on every line for a score that the system lacks."""
+    return column[0].as_py() == "-" and len(column.unique()) == 1

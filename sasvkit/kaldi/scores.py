@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.columns import describe_rows, match_rows, row_keys
 from sasvkit.kaldi.headings import SCORE_COLUMNS
-from sasvkit.kaldi.layouts import SCORE_LAYOUTS
+from sasvkit.kaldi.layouts import SCORE_LAYOUTS, is_absent
 from sasvkit.kaldi.tables import Table, read_table
 from sasvkit.kaldi.text import write_columns
 from sasvkit.kaldi.trials import Trials, rows_without_repeats
@@ -111,7 +111,7 @@ def read_score_files(paths: Sequence[Path], columns: str | None = None) -> dict[
 
 
 def _scores_of(table: Table) -> Scores:
-    present = [name for name in SCORE_COLUMNS if name in table and not _is_absent(table[name])]
+    present = [name for name in SCORE_COLUMNS if name in table and not is_absent(table[name])]
     if not present:
         raise SasvkitError(f"{table.path} holds no scores, only '-'.")
     trials = Trials.from_table(table)
@@ -128,11 +128,6 @@ def read_own_scores(path: Path) -> Scores:
         line = file.readline()
     cells = line.split("\t" if "\t" in line else " ")
     return read_scores(path, UTTERANCE_SCORES if len(cells) == 2 else TRIAL_SCORES, option=None)
-
-
-def _is_absent(column: pa.Array) -> bool:
-    """ASVspoof5's files have `-` on every line for a part that the system lacks."""
-    return column[0].as_py() == "-" and len(column.unique()) == 1
 
 
 def write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:

@@ -16,7 +16,7 @@ from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError, first_few, shorten
 from sasvkit.kaldi import layouts
 from sasvkit.kaldi.columns import encode, refuse_duplicates, strings
-from sasvkit.kaldi.headings import CONDITION_COLUMNS, IGNORED, are_all_headings, is_heading, parse_columns, plain
+from sasvkit.kaldi.headings import CONDITION_COLUMNS, IGNORED, are_all_headings, is_heading, parse_columns
 from sasvkit.kaldi.naming import UnnamedTable, check_given_names, name_columns
 from sasvkit.kaldi.text import PADDING, SEPARATORS, Block, is_blank, possible_separators, read_blocks, split
 
@@ -62,19 +62,18 @@ class Table:
             )
         return values
 
-    def codes(self, name: str) -> np.ndarray:
-        """A label column as positions in its vocabulary."""
-        vocabulary = layouts.VOCABULARIES[name]
+    def codes(self, name: str, read_as: str | None = None) -> np.ndarray:
+        """A label column as its numbers in LABEL_CODES. `read_as` is the kind of label, if the name does not say it."""
+        label_name = read_as or name
         indices, distinct = encode(self[name])
         codes = []
         for index, cell in enumerate(distinct):
-            word = cell.as_py()
-            if not layouts.fits(word, name):
+            code = layouts.label_code(cell.as_py(), label_name)
+            if code is None:
                 row = int(np.argmax(indices == index))
-                raise SasvkitError(
-                    f"{self.where(row)}: unknown label '{shorten(word)}'; use {' or '.join(vocabulary)}."
-                )
-            codes.append(vocabulary.index(plain(word)))
+                known = ", ".join(layouts.LABEL_CODES[label_name])
+                raise SasvkitError(f"{self.where(row)}: unknown label '{shorten(cell.as_py())}'; use one of {known}.")
+            codes.append(code)
         return np.array(codes, np.int8)[indices]
 
 
@@ -92,11 +91,14 @@ def read_table(
     """Read a list that has a header or one of the `accepted` layouts. Every cell stays text.
 
     `columns` names the columns of any other list. `option` is the command's option that does so, for a refusal to
-    point to; without one, the refusal asks for a header line.
+    point to; without one, the refusal asks for a header line. With `any_width`, a list that is wider or narrower
+    than `columns` is read as if they had not been given.
     """
     known = [layout.split() for layout in accepted]
     given = None if columns is None else parse_columns(columns, option or "--columns")
-    expected = known if given is None else [given, *known] if any_width else [given]
+    expected = known
+    if given is not None:
+        expected = [given, *known] if any_width else [given]
     opening, blocks = _open(path)
     first_number, first_line = opening[0]
     separator = _separator(opening, expected)
@@ -106,15 +108,15 @@ def read_table(
         blocks = _without_header(blocks, first_number)
     else:
         widths = Counter(len(split(line, separator)) for _, line in opening)
-        header, width = None, widths.most_common(1)[0][0]
+        header, width = [], widths.most_common(1)[0][0]
     if not are_all_headings(first_cells):
         _refuse_late_header(path, opening)
 
     cells, lines = _join(path, (_split_block(path, block, separator, width) for block in blocks))
-    unnamed = UnnamedTable(path, first_line, header, cells, option)
+    unnamed = UnnamedTable(path, first_line, header, cells, known, option)
     if given is None or (any_width and len(given) != width):
-        return _named_table(unnamed, name_columns(unnamed, known), lines)
-    check_given_names(unnamed, given, known)
+        return _named_table(unnamed, name_columns(unnamed), lines)
+    check_given_names(unnamed, given)
     if header and not any(map(is_heading, header)):
         log(f"{path}: the first line, '{shorten(first_line.strip())}', is taken as a header.")
     return replace(_named_table(unnamed, given, lines), is_named_by_user=True)
@@ -145,6 +147,7 @@ def _separator(opening: list[tuple[int, str]], expected: Sequence[list[str]]) ->
 
 
 def _is_header(cells: list[str], expected: Sequence[list[str]]) -> bool:
+    """A header has only known headings, or else cannot be an entry and holds words rather than values."""
     if are_all_headings(cells):
         return True
     if len(cells) < 2 or any(layouts.line_fits(cells, names) for names in expected):
@@ -167,12 +170,7 @@ def _split_block(path: Path, block: Block, separator: str, width: int) -> _Rows:
     """Split a block into `width` columns. Cells that are empty or missing become null."""
     columns = _split_tidy_block(block, separator, width)
     if columns:
-        rows = len(columns[0])
-        has_blank_lines = rows != block.text.count("\n", 0, -1) + 1
-        if has_blank_lines:
-            numbered = enumerate(block.text.split("\n"), block.first_line)
-            return columns, np.array([number for number, line in numbered if line], np.int32)
-        return columns, np.arange(block.first_line, block.first_line + rows, dtype=np.int32)
+        return columns, block.numbers_of_filled_lines(len(columns[0]))
     numbers, split_lines = [], []
     for number, line in block.entries():
         cells = split(line, separator)

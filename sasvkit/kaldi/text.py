@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -33,6 +34,13 @@ class Block:
         for number, line in enumerate(self.text.split("\n"), self.first_line):
             if not is_blank(line):
                 yield number, line
+
+    def numbers_of_filled_lines(self, count: int) -> np.ndarray:
+        """The line numbers of the `count` lines that are not empty."""
+        if count == self.text.count("\n", 0, -1) + 1:
+            return np.arange(self.first_line, self.first_line + count, dtype=np.int32)
+        numbered = enumerate(self.text.split("\n"), self.first_line)
+        return np.array([number for number, line in numbered if line], np.int32)
 
     def after(self, line: int) -> "Block":
         """The part of the block that follows a line."""

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.labels import SPOOF, TARGET, UTTERANCE_LABELS
+from sasvkit.base.labels import SPOOF, TARGET
 from sasvkit.kaldi.columns import describe_rows, find_repeats, refuse_duplicates
-from sasvkit.kaldi.headings import CONDITION_COLUMNS, plain
-from sasvkit.kaldi.layouts import KEY_LAYOUTS, TRIAL_LAYOUTS, count_misfits, sample, sampled_cells
+from sasvkit.kaldi.headings import CONDITION_COLUMNS, LABEL_COLUMNS
+from sasvkit.kaldi.layouts import KEY_LAYOUTS, TRIAL_LAYOUTS, Kind, column_fits, is_label, kind_of
 from sasvkit.kaldi.tables import Table, read_keyed, read_table
 
 
@@ -63,40 +63,43 @@ class Trials:
 
 def _labels(table: Table) -> tuple[np.ndarray | None, bool]:
     """The table's labels, if it has any, and whether they are those of utterances rather than of trials."""
-    name = next((name for name in ("label", "flag", "cm_label") if name in table), None)
+    name = next((name for name in LABEL_COLUMNS if name in table), None)
     if name is None:
         return None, False
-    column = table[name]
-    if name == "label":  # a heading or --columns may call any kind of label so
-        name = _kind_of_label(table)
-    codes = Table(table.path, {name: column}, table.lines).codes(name)
-    if name == "cm_label":
-        return np.array([TARGET, SPOOF], np.int8)[codes], True
-    return codes, False
+    read_as = _meaning_of_label(table) if name == "label" else name
+    if read_as == "is_target" and "test" in table and "enrol" not in table:
+        raise SasvkitError(
+            f"{table.path} labels utterances with 0 and 1, and either may mean spoof; call that column is_bonafide "
+            "or is_spoof, in the header or in --key-columns (for a score file, --columns)."
+        )
+    codes = table.codes(name, read_as)
+    if read_as in ("label", "is_target"):
+        return codes, False
+    return np.array([TARGET, SPOOF], np.int8)[codes], True
 
 
-def _kind_of_label(table: Table) -> str:
-    if "test" in table and "enrol" not in table:
+def _meaning_of_label(table: Table) -> str:
+    """A header or --columns may call any kind of label `label`. The cells tell which it is."""
+    column = table["label"]
+    kind = kind_of(column)
+    if column_fits(column, kind, "is_target"):
+        return "is_target"
+    if kind == Kind.DECISIONS:
+        raise SasvkitError(
+            f"{table.path}: its labels are numbers, which do not say what class they stand for; write them as "
+            "target, nontarget, bonafide or spoof, or ignore their column with _ in --columns."
+        )
+    if kind == Kind.UTTERANCE_LABELS or ("test" in table and "enrol" not in table):
         return "cm_label"
-    for cells in (sample(table["label"]), table["label"]):
-        misfits = {kind: count_misfits([cells], [kind]) for kind in ("label", "cm_label", "flag")}
-        if misfits["label"] != misfits["cm_label"]:  # they are equal where the sample holds only spoofs
-            break
-    return min(misfits, key=misfits.__getitem__)
+    return "label"
 
 
 def _conditions(table: Table) -> dict[str, pa.Array]:
     conditions = {name: table[name] for name in CONDITION_COLUMNS if name in table}
     # In ASVspoof5's track 2 key, the place of the attack holds the CM label.
-    if "attack" in conditions and _only_cm_labels(conditions["attack"]):
+    if "attack" in conditions and all(is_label(cell.as_py()) for cell in conditions["attack"].unique()):
         del conditions["attack"]
     return conditions
-
-
-def _only_cm_labels(column: pa.Array) -> bool:
-    if not all(plain(cell) in UTTERANCE_LABELS for cell in sampled_cells(column)):
-        return False
-    return count_misfits([column], ["cm_label"]) == 0
 
 
 def rows_without_repeats(trials: Trials, table: Table, scores: Sequence[np.ndarray] = ()) -> np.ndarray | None:
@@ -123,7 +126,11 @@ def rows_without_repeats(trials: Trials, table: Table, scores: Sequence[np.ndarr
 def read_trials(
     path: Path, columns: str | None = None, allow_repeats: bool = False, option: str | None = "--columns"
 ) -> Trials:
-    """Read pairs to score, with or without labels. `option` is None where the command cannot name the columns."""
+    """Read pairs to score, with or without labels.
+
+    A repeated trial is refused, or with `allow_repeats` kept once. `option` is None where the command cannot name
+    the columns.
+    """
     table = read_table(path, *TRIAL_LAYOUTS.values(), columns=columns, option=option)
     trials = Trials.from_table(table)
     if trials.enrol is None:
@@ -132,7 +139,9 @@ def read_trials(
         )
     if not allow_repeats:
         refuse_duplicates(trials.keys, table.where, "trials")
-    return trials
+        return trials
+    rows = rows_without_repeats(trials, table)
+    return trials if rows is None else trials.take(rows)
 
 
 def read_key(path: Path, columns: str | None = None, option: str | None = "--key-columns") -> Trials:
