@@ -98,6 +98,15 @@ class ListsStamp(Record):
     digests: dict[str, list[str]] = {}
 
 
+class SplitRecord(Record):
+    """.split.json: how a corpus without a protocol was divided. `sets` has every speaker that it ever had."""
+
+    shares: dict[str, float]
+    seed: int
+    sets: dict[str, str] = {}
+    first_shuffled: int = 0  # the number of speakers that the first split chose from
+
+
 class FeaturesStamp(Record):
     """.feats.json: its presence says that sasvkit wrote feats.scp."""
 

@@ -1,9 +1,10 @@
-"""What every corpus module returns, and how that becomes data directories."""
+"""What every corpus module is given and returns, and how its sets become data directories."""
 
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,11 @@ import pyarrow as pa
 
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError, first_few
-from sasvkit.base.labels import TRIAL_LABELS, UTTERANCE_LABELS
-from sasvkit.kaldi.columns import find, strings
-from sasvkit.kaldi.tables import read_table
-from sasvkit.kaldi.trials import read_enrolments, read_trials
+from sasvkit.base.records import SplitRecord
+from sasvkit.kaldi.columns import find
 from sasvkit.kaldi.writing import Lists, grouped, utterance_lists, write_lists
 
+SPLIT_FILE = ".split.json"
 LIST_OF_COLUMN = {
     "path": "wav.scp",
     "speaker": "utt2spk",
@@ -24,106 +24,116 @@ LIST_OF_COLUMN = {
     "attack": "utt2attack",
     "codec": "utt2codec",
 }
-AUDIO_SAMPLE = 200
+_AUDIO_FILES_CHECKED = 200
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `prepare-data`. An option that was not given is None."""
+
+    root: Path
+    output: Path
+    overwrite: bool = False
+    dev_share: float | None = None
+    eval_share: float | None = None
+    seed: int | None = None
+    trials: Path | None = None
 
 
 @dataclass
 class CorpusSet:
-    """`utterances` has id, path, speaker and perhaps label, attack and codec. `trials` has enrol, test and perhaps
-    label. `enrolments` has speaker and id."""
+    """One set of a corpus, such as dev. `source` is the file or folder that a message about it names."""
 
     name: str
     source: Path
-    utterances: pd.DataFrame
-    trials: pd.DataFrame | None = None
-    enrolments: pd.DataFrame | None = None
+    utterances: pd.DataFrame  # id, path, speaker, and perhaps label, attack and codec
+    trials: pd.DataFrame | None = None  # enrol, test, and perhaps label
+    enrolments: pd.DataFrame | None = None  # speaker, id
+    cm_trials: pd.DataFrame | None = None  # id, label: the utterances that a countermeasure is measured on
+    split: SplitRecord | None = None  # on the training set, if sasvkit divided the speakers
 
 
-def first_existing(folders: Iterable[Path], names: Sequence[str]) -> Path | None:
-    return next((path for folder in folders for name in names if (path := folder / name).exists()), None)
+class Corpus(Protocol):
+    """What a corpus's module defines."""
+
+    EXPECTED: str  # what the corpus's folder holds, for the message when it does not
+    OPTIONS: Sequence[str]  # the optional fields of Request that it uses
+
+    def read(self, request: Request) -> Iterable[CorpusSet]:
+        """The sets that are found under `request.root`. There are none if the folder holds something else."""
 
 
-def words(codes: np.ndarray, vocabulary: Sequence[str]) -> pd.Series:
-    return strings(vocabulary).take(codes).to_pandas()
+@dataclass(frozen=True)
+class PreparedSet:
+    folder: Path
+    utterances: int
+    speakers: int
+    trials: int
+
+
+def is_among(wanted: pd.Series, among: pd.Series) -> np.ndarray:
+    """The same as `wanted.isin(among)`, which would make a Python object of every id."""
+    return find(_column(wanted), _column(among)) >= 0
+
+
+def write_sets(sets: Sequence[CorpusSet], output: Path, overwrite: bool = False) -> list[PreparedSet]:
+    """Check all sets, and only then write each as a data directory under `output`."""
+    checked = [_lists(corpus_set) for corpus_set in sets]
+    prepared = []
+    for corpus_set, lists in zip(sets, checked):
+        if corpus_set.split:  # before the lists, so that an interrupted run is continued with the same split
+            corpus_set.split.write(output / SPLIT_FILE)
+        folder = output / corpus_set.name
+        write_lists(folder, lists, overwrite)
+        trials = 0 if corpus_set.trials is None else len(corpus_set.trials)
+        prepared.append(PreparedSet(folder, len(corpus_set.utterances), len(lists["spk2utt"][0]), trials))
+    return prepared
 
 
 def _column(series: pd.Series) -> pa.Array:
-    return pa.table({"cells": series.astype("str")})["cells"].combine_chunks().cast(pa.string())
+    table = pa.table({"cells": series.astype("str")})
+    return table["cells"].combine_chunks().cast(pa.string())
 
 
-def lacking(wanted: pd.Series, among: pd.Series) -> np.ndarray:
-    """`~wanted.isin(among)`, which in pandas makes a Python object of every id."""
-    return find(_column(wanted), _column(among)) < 0
-
-
-def read_metadata(path: Path, *layouts: str) -> pd.DataFrame:
-    """A protocol of utterances. In the layouts, `test` is the utterance and `enrol` its speaker."""
-    table = read_table(path, *layouts)
-    names = {"test": "id", "enrol": "speaker", "attack": "attack", "codec": "codec"}
-    frame = pd.DataFrame({new: table[old].to_pandas() for old, new in names.items() if old in table})
-    return frame.assign(label=words(table.codes("cm_label"), UTTERANCE_LABELS)) if "cm_label" in table else frame
-
-
-def read_trial_frame(path: Path) -> pd.DataFrame:
-    trials = read_trials(path, allow_repeats=True)
-    if trials.enrol is None:
-        raise SasvkitError(f"{path} needs lines of `enrol test [label]`.")
-    columns = {"enrol": trials.enrol, "test": trials.test, **trials.conditions}
-    frame = pd.DataFrame({name: column.to_pandas() for name, column in columns.items()})
-    return frame if trials.labels is None else frame.assign(label=words(trials.labels, TRIAL_LABELS))
-
-
-def read_enrolment_frame(paths: Iterable[Path]) -> pd.DataFrame:
-    pairs = [(speaker, name) for path in paths for speaker, names in read_enrolments(path).items() for name in names]
-    return pd.DataFrame(pairs, columns=["speaker", "id"], dtype="str")
-
-
-def with_enrolment_audio(utterances: pd.DataFrame, enrolments: pd.DataFrame) -> pd.DataFrame:
-    """The ASVspoof protocols list enrolment audio nowhere else. It is bona fide and uncoded."""
-    extra = enrolments[lacking(enrolments.id, utterances.id)].drop_duplicates("id")
-    extra = extra.assign(label="bonafide", attack="bonafide", codec="-")
-    return pd.concat([utterances, extra[utterances.columns]], ignore_index=True)
-
-
-def _trial_lists(part: CorpusSet, trials: pd.DataFrame) -> Lists:
-    columns = [name for name in ("enrol", "test", "label") if name in trials]
-    distinct = trials.drop_duplicates(columns)
-    if len(distinct) < len(trials):
-        log(f"{part.name}: {len(trials) - len(distinct)} repeated trials are kept once.")
-    enrolled = part.utterances.id if part.enrolments is None else part.enrolments.speaker
-    faults = {
-        "have two labels": distinct.duplicated(["enrol", "test"]),
-        "test an utterance that the set lacks": lacking(distinct.test, part.utterances.id),
-        "have no enrolment": lacking(distinct.enrol, enrolled),
-    }
-    for fault, rows in faults.items():
-        if rows.any():
-            names = first_few(f"{row.enrol} {row.test}" for row in distinct[rows].itertuples())
-            raise SasvkitError(
-                f"{part.source}: {rows.sum()} {part.name} trials {fault} ({names}); check the protocols."
-            )
-    lists: Lists = {"trials": [_column(distinct[name]) for name in columns]}
-    if part.enrolments is not None:
-        lists["enroll"] = grouped(_column(part.enrolments.speaker), _column(part.enrolments.id))
+def _lists(corpus_set: CorpusSet) -> Lists:
+    """The columns of each file of the set's data directory."""
+    utterances, trials, enrolments = corpus_set.utterances, corpus_set.trials, corpus_set.enrolments
+    columns = {name: _column(utterances[column]) for column, name in LIST_OF_COLUMN.items() if column in utterances}
+    lists = utterance_lists(corpus_set.source, _column(utterances.id), columns)
+    _warn_of_missing_audio(corpus_set)
+    if trials is not None:
+        _check_trials(corpus_set, trials)
+        lists["trials"] = [_column(trials[name]) for name in ("enrol", "test", "label") if name in trials]
+    if enrolments is not None:
+        lists["enroll"] = grouped(_column(enrolments.speaker), _column(enrolments.id))
+    if corpus_set.cm_trials is not None:
+        lists["cm_trials"] = [_column(corpus_set.cm_trials.id), _column(corpus_set.cm_trials.label)]
     return lists
 
 
-def _lists(part: CorpusSet) -> Lists:
-    frame = part.utterances
-    columns = {name: _column(frame[column]) for column, name in LIST_OF_COLUMN.items() if column in frame}
-    lists = utterance_lists(part.source, _column(frame.id), columns)
-    sample = frame.path.iloc[:: max(len(frame) // AUDIO_SAMPLE, 1)]
-    if absent := [path for path in sample if not os.path.isfile(path)]:
-        log(f"Warning: {len(absent)} of {len(sample)} sampled {part.name} files do not exist, such as {absent[0]}.")
-    return lists if part.trials is None else lists | _trial_lists(part, part.trials)
+def _warn_of_missing_audio(corpus_set: CorpusSet) -> None:
+    """Look for a sample of the files, since looking for millions takes long. `validate-data` looks for all."""
+    paths = corpus_set.utterances.path
+    step = max(len(paths) // _AUDIO_FILES_CHECKED, 1)
+    sample = paths.iloc[::step]
+    missing = [path for path in sample if not os.path.isfile(path)]
+    if missing:
+        log(
+            f"Warning: {len(missing)} of {len(sample)} sampled {corpus_set.name} files do not exist, "
+            f"such as {missing[0]}."
+        )
 
 
-def write_sets(parts: Iterable[CorpusSet], output: Path, overwrite: bool = False) -> list[list[object]]:
-    """Check all sets, write them, and return each one's folder and counts of utterances, speakers and trials."""
-    checked = {output / part.name: _lists(part) for part in parts}
-    for folder, lists in checked.items():
-        write_lists(folder, lists, overwrite)
-    names = ("wav.scp", "spk2utt", "trials")
-    return [
-        [folder, *(len(lists[name][0]) if name in lists else 0 for name in names)] for folder, lists in checked.items()
-    ]
+def _check_trials(corpus_set: CorpusSet, trials: pd.DataFrame) -> None:
+    ids = corpus_set.utterances.id
+    enrolled = ids if corpus_set.enrolments is None else corpus_set.enrolments.speaker
+    faults = {
+        "test an utterance that the set lacks": trials[~is_among(trials.test, ids)],
+        "have no enrolment": trials[~is_among(trials.enrol, enrolled)],
+    }
+    for fault, faulty in faults.items():
+        if len(faulty):
+            names = first_few(f"{trial.enrol} {trial.test}" for trial in faulty.itertuples())
+            raise SasvkitError(
+                f"{corpus_set.source}: {len(faulty)} {corpus_set.name} trials {fault} ({names}); check the protocols."
+            )

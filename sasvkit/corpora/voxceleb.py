@@ -1,39 +1,50 @@
 """VoxCeleb 1 and 2, as WAV or M4A. An id is `<speaker>/<video>/<number>.wav`, as in the official trial lists."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import pandas as pd
 
 from sasvkit.audio.read import audio_files
-from sasvkit.corpora.sets import CorpusSet, lacking, read_trial_frame
+from sasvkit.corpora.protocols import read_trial_frame
+from sasvkit.corpora.sets import CorpusSet, Request, is_among
 from sasvkit.corpora.splitting import split_speakers
 
 EXPECTED = "wav/<speaker>/<video>/00001.wav or dev/aac/<speaker>/<video>/00001.m4a"
+OPTIONS = ("dev_share", "seed", "trials")
+DEFAULT_SHARES = {"dev": 0.01}
+_IN_TEST_FOLDER = r"(?:^|[/_])test(?:_\w+)?/.*/.*/"  # such as test/ or vox1_test_wav/
+
+
+def read(request: Request) -> Iterator[CorpusSet]:
+    """The speakers of the trial list, and those in a test folder, are the eval set and are never trained on."""
+    files = pd.Series([file for file in audio_files(request.root) if file.count("/") >= 2], dtype="str")
+    if files.empty:
+        return
+    utterances = pd.DataFrame({"id": _ids(files), "path": f"{request.root}/" + files, "label": "bonafide"})
+    utterances["speaker"] = _speakers(utterances.id)
+    utterances["session"] = utterances.id.str.replace(r"/[^/]*$", "", regex=True)
+    utterances["is_eval"] = files.str.contains(_IN_TEST_FOLDER)
+    # Where a clip is there in two formats, the WAV is kept, because it decodes faster.
+    utterances["is_wav"] = files.str.endswith(".wav")
+    utterances = utterances.sort_values("is_wav", kind="stable").drop_duplicates("id", keep="last")
+
+    trials = None
+    if request.trials:
+        trials = read_trial_frame(request.trials)
+        trials = trials.assign(enrol=_ids(trials.enrol), test=_ids(trials.test))
+        tested_speakers = _speakers(pd.concat([trials.enrol, trials.test]))
+        utterances["is_eval"] |= is_among(utterances.speaker, tested_speakers)
+
+    if not utterances.is_eval.all():
+        yield from split_speakers(utterances[~utterances.is_eval], request, DEFAULT_SHARES)
+    if request.trials or utterances.is_eval.any():
+        yield CorpusSet("eval", request.trials or request.root, utterances[utterances.is_eval], trials)
 
 
 def _ids(files: pd.Series) -> pd.Series:
-    return files.str.replace(r"^.*/([^/]+/[^/]+/[^/]+)$", r"\1", regex=True).str.replace(r"\.\w+$", ".wav", regex=True)
+    last_three_parts = files.str.replace(r"^.*/([^/]+/[^/]+/[^/]+)$", r"\1", regex=True)
+    return last_three_parts.str.replace(r"\.\w+$", ".wav", regex=True)
 
 
-def read(root: Path, dev_share: float = 0.01, seed: int = 0, trials: Path | None = None) -> Iterator[CorpusSet]:
-    """The speakers of `trials`, and those under test/, are the eval set and are never trained on."""
-    files = pd.Series([file for file in audio_files(root) if file.count("/") >= 2], dtype="str")
-    if files.empty:
-        return
-    frame = pd.DataFrame({"id": _ids(files), "path": f"{root}/" + files, "label": "bonafide"})
-    frame["is_wav"] = files.str.endswith(".wav")
-    frame["held_out"] = files.str.contains(r"(?:^|[/_])test(?:_\w+)?/.*/.*/")
-    frame = frame.sort_values("is_wav", kind="stable").drop_duplicates("id", keep="last")  # a WAV copy decodes faster
-    frame["speaker"] = frame.id.str.replace(r"/.*", "", regex=True)
-    frame["session"] = frame.id.str.replace(r"/[^/]*$", "", regex=True)
-    listed = None
-    if trials:
-        listed = read_trial_frame(trials)
-        listed = listed.assign(enrol=_ids(listed.enrol), test=_ids(listed.test))
-        tested = pd.concat([listed.enrol, listed.test]).str.replace(r"/.*", "", regex=True)
-        frame["held_out"] |= ~lacking(frame.speaker, tested)
-    if not frame.held_out.all():
-        yield from split_speakers(frame[~frame.held_out], root, {"dev": dev_share}, seed)
-    if trials or frame.held_out.any():
-        yield CorpusSet("eval", trials or root, frame[frame.held_out], listed)
+def _speakers(ids: pd.Series) -> pd.Series:
+    return ids.str.replace(r"/.*", "", regex=True)

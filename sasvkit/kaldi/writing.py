@@ -9,55 +9,70 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import file_digest, locked, read_record, replacing, write_record
+from sasvkit.base.records import ListsStamp
+from sasvkit.base.storage import file_digest, locked, replacing
 from sasvkit.kaldi.columns import describe_rows, encode, refuse_duplicates
 from sasvkit.kaldi.text import write_columns
 
-Lists = dict[str, Sequence[pa.Array]]
+Lists = dict[str, Sequence[pa.Array]]  # the columns of each file
 STAMP = ".lists.json"
+_SPACE_OR_PARENT_FOLDER = r"\s|(^|[/\\])\.\.([/\\]|$)"
 
 
 def grouped(owners: pa.Array, members: pa.Array) -> list[pa.Array]:
-    """The columns of `owner member...` lines, such as spk2utt's."""
-    order = pc.sort_indices(pa.table([owners, members], ["a", "b"]), [("a", "ascending"), ("b", "ascending")])
-    numbers, names = encode(owners.take(order))
-    offsets = pa.array(numbers.searchsorted(np.arange(len(names) + 1)), pa.int32())
-    return [names, pc.binary_join(pa.ListArray.from_arrays(offsets, members.take(order)), " ")]
+    """The two columns of `owner member...` lines, such as spk2utt's."""
+    pairs = pa.table({"owner": owners, "member": members})
+    order = pc.sort_indices(pairs, [("owner", "ascending"), ("member", "ascending")])
+    owner_numbers, distinct_owners = encode(owners.take(order))
+    group_starts = owner_numbers.searchsorted(np.arange(len(distinct_owners) + 1))
+    groups = pa.ListArray.from_arrays(pa.array(group_starts, pa.int32()), members.take(order))
+    return [distinct_owners, pc.binary_join(groups, " ")]
 
 
 def utterance_lists(source: object, ids: pa.Array, columns: Mapping[str, pa.Array]) -> Lists:
-    """wav.scp and the utt2* lists in `columns`, and spk2utt."""
+    """A list for each of `columns`, such as wav.scp and utt2spk, and spk2utt. Messages name `source`."""
     refuse_duplicates([ids], lambda _: str(source), "utterances")
-    for names in (ids, columns["utt2spk"]):
-        if len(bad := np.flatnonzero(pc.match_substring_regex(names, r"\s|(^|[/\\])\.\.([/\\]|$)"))):
+    speakers = columns["utt2spk"]
+    for names in (ids, speakers):
+        bad = np.flatnonzero(pc.match_substring_regex(names, _SPACE_OR_PARENT_FOLDER))
+        if len(bad):
             raise SasvkitError(
                 f"{source}: {len(bad)} ids hold a space or '../' ({describe_rows([names], bad)}); rename them."
             )
     order = pc.sort_indices(ids)
-    ordered = ids.take(order)
-    lists: Lists = {name: [ordered, column.take(order)] for name, column in columns.items()}
-    return {**lists, "spk2utt": grouped(columns["utt2spk"], ids)}
+    sorted_ids = ids.take(order)
+    lists: Lists = {name: [sorted_ids, column.take(order)] for name, column in columns.items()}
+    lists["spk2utt"] = grouped(speakers, ids)
+    return lists
 
 
 def write_lists(folder: Path, lists: Lists, overwrite: bool = False) -> None:
-    """All lists are written before any is renamed, and wav.scp, which makes the folder a data directory, comes last."""
+    """Replace the lists that sasvkit wrote in a folder.
+
+    All lists are written before any is renamed. wav.scp, which makes the folder a data directory, is renamed last.
+    """
     with locked(folder), ExitStack() as renames:
-        known: dict[str, list[str]] = read_record(folder / STAMP).get("digests", {})
-        digests: dict[str, str | None] = dict.fromkeys(known)
-        for name in sorted(lists, key=lambda name: name != "wav.scp"):
+        stamp = ListsStamp.read(folder / STAMP) or ListsStamp()
+        new_digests: dict[str, str | None] = dict.fromkeys(stamp.digests)  # None for a list that is to go
+        for name in sorted(lists, key=lambda name: name != "wav.scp"):  # the stack renames in reverse order
             temporary = renames.enter_context(replacing(folder / name))
             write_columns(temporary, lists[name])
-            digests[name] = file_digest(temporary)
-        present = {name: file_digest(folder / name) for name in digests}
-        edited = [name for name, found in present.items() if found not in (None, digests[name], *known.get(name, []))]
-        if edited and not overwrite:
-            raise SasvkitError(
-                f"{folder / edited[0]} was edited or is not sasvkit's, and would be replaced; "
-                "move it away, or add --overwrite."
-            )
-        # Both versions count as ours until the next run, in case this one is killed between two renames.
-        both = {name: sorted({found for found in (present[name], digests[name]) if found}) for name in digests}
-        write_record(folder / STAMP, {"digests": both})
-        if present != digests:
-            for name in {"wav.scp", *known} - (set(lists) - {"wav.scp"}):
+            new_digests[name] = file_digest(temporary)
+
+        old_digests = {name: file_digest(folder / name) for name in new_digests}
+        own_digests = {}
+        for name, old in old_digests.items():
+            is_edited = old not in (None, new_digests[name], *stamp.digests.get(name, []))
+            if is_edited and not overwrite:
+                raise SasvkitError(
+                    f"{folder / name} was edited or is not sasvkit's, and would be replaced; "
+                    "move it away, or add --overwrite."
+                )
+            # Both versions count as sasvkit's until the next run, in case this one is killed between two renames.
+            own_digests[name] = sorted({digest for digest in (old, new_digests[name]) if digest})
+        ListsStamp(digests=own_digests).write(folder / STAMP)
+
+        if old_digests != new_digests:
+            dropped = set(stamp.digests) - set(lists)
+            for name in ("wav.scp", *dropped):
                 (folder / name).unlink(missing_ok=True)

@@ -1,33 +1,32 @@
 """`prepare-data`: from a corpus's name and folder to data directories."""
 
-import inspect
 import os
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.corpora import asvspoof5, asvspoof2019, folder, spoofceleb, voxceleb
-from sasvkit.corpora.sets import write_sets
+from sasvkit.corpora import CORPORA
+from sasvkit.corpora.sets import Corpus, PreparedSet, Request, write_sets
 
-CORPORA: dict[str, Any] = {
-    "spoofceleb": spoofceleb,
-    "asvspoof5": asvspoof5,
-    "asvspoof2019": asvspoof2019,
-    "voxceleb": voxceleb,
-    "folder": folder,
-}
+_CORPUS_OPTIONS = ("dev_share", "eval_share", "seed", "trials")
 
 
-def prepare(corpus: str, root: Path, output: Path, overwrite: bool = False, **options: Any) -> list[list[object]]:
-    """`options` that are not None go to the corpus's reader."""
-    if corpus not in CORPORA:
-        raise SasvkitError(f"unknown corpus '{corpus}'; use {', '.join(CORPORA)}.")
-    module = CORPORA[corpus]
-    options = {name: value for name, value in options.items() if value is not None}
-    if unused := sorted(set(options) - set(inspect.signature(module.read).parameters)):
-        raise SasvkitError(f"--{unused[0].replace('_', '-')} does not apply to {corpus}; leave it out.")
-    parts = list(module.read(Path(os.path.abspath(root)), **options)) if root.is_dir() else []
-    if not parts:
-        state = f"holds no {corpus} corpus" if root.is_dir() else "is not a folder"
-        raise SasvkitError(f"{root} {state}; give the folder that has {module.EXPECTED}.")
-    return write_sets(parts, output, overwrite)
+def prepare(name: str, request: Request) -> list[PreparedSet]:
+    """Read the corpus of that name, and write a data directory for each of its sets."""
+    if name not in CORPORA:
+        raise SasvkitError(f"unknown corpus '{name}'; use {', '.join(CORPORA)}.")
+    corpus = cast(Corpus, import_module(f"sasvkit.corpora.{name}"))
+    for option in _CORPUS_OPTIONS:
+        if getattr(request, option) is not None and option not in corpus.OPTIONS:
+            raise SasvkitError(f"--{option.replace('_', '-')} does not apply to {name}; leave it out.")
+
+    remedy = f"give the folder that has {corpus.EXPECTED}"
+    if not request.root.is_dir():
+        raise SasvkitError(f"{request.root} is not a folder; {remedy}.")
+    absolute_root = Path(os.path.abspath(request.root))  # so that wav.scp serves from any folder
+    sets = list(corpus.read(replace(request, root=absolute_root)))
+    if not sets:
+        raise SasvkitError(f"{request.root} holds no {name} corpus; {remedy}.")
+    return write_sets(sets, request.output, request.overwrite)
