@@ -5,6 +5,7 @@
 """
 
 import os
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -23,14 +24,15 @@ def load(
     *,
     device: str = "auto",
     precision: str = "auto",
-    backbone: str | None = None,
+    backbone: str | Sequence[str] | None = None,
     speakers: str | os.PathLike[str] | None = None,
 ) -> "System":
     """Open an experiment or a packed system, by folder or Hugging Face id. Models load when they are first needed."""
     from sasvkit.branches.options import ModelOptions
     from sasvkit.system.system import System
 
-    return System(source, ModelOptions(device, precision, backbone=backbone), speakers)
+    backbones = [backbone] if isinstance(backbone, str | os.PathLike) else backbone or []
+    return System(source, ModelOptions(device, precision, backbones=tuple(map(os.fspath, backbones))), speakers)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,9 @@
 """From YAML files and `--set` to a checked Config, and back."""
 
 import difflib
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from sasvkit.base.config import TASK_DEFAULTS, Config
 from sasvkit.base.errors import SasvkitError, shorten
 from sasvkit.base.limits import MAX_CONFIG_CHARACTERS
 
-Settings = dict[str, Any]
+Layer = dict[str, Any]  # the contents of one file, or one --set
 _PACKAGE = Path(__file__).parents[1]
 RECIPE_FOLDERS = (_PACKAGE / "recipes", _PACKAGE.parent / "recipes")  # in a wheel, in a checkout
 
@@ -39,15 +41,21 @@ def _parse(text: str, source: object) -> Any:
         raise SasvkitError(f"{source} is not YAML in UTF-8; save it as such.") from None
 
 
-def _find(path: Path, folder: Path) -> Path:
-    for candidate in (folder / path, *(recipes / path for recipes in RECIPE_FOLDERS)):
-        if candidate.exists() and not candidate.is_dir():
-            return candidate
+def _dump(values: dict[str, Any]) -> str:
+    unshared = json.loads(json.dumps(values, default=str))  # or YAML would write anchors for equal parts
+    return yaml.safe_dump(unshared, sort_keys=False, allow_unicode=True)
+
+
+def find_config(path: Path, folder: Path = Path()) -> Path:
+    """The file at `path` from `folder`, or else the bundled recipe of that name."""
+    for place in (folder, *RECIPE_FOLDERS):
+        if (place / path).exists() and not (place / path).is_dir():
+            return place / path
     raise SasvkitError(f"the config {path} does not exist, here or among the bundled recipes; check the path.")
 
 
-def _read(path: Path, children: tuple[Path, ...] = ()) -> list[Settings]:
-    """A file's settings, after those of the files that it builds on."""
+def _read_layers(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
+    """A file's contents, after those of the files that it builds on."""
     if path.resolve() in children:
         raise SasvkitError(f"{path} is its own base; remove the loop.")
     try:
@@ -57,91 +65,132 @@ def _read(path: Path, children: tuple[Path, ...] = ()) -> list[Settings]:
         raise SasvkitError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
     if len(text) > MAX_CONFIG_CHARACTERS:
         raise SasvkitError(f"{path} is longer than {MAX_CONFIG_CHARACTERS:,} characters, so it is no config.")
-    settings = _parse(text, path) or {}
-    if not isinstance(settings, dict):
+    layer = _parse(text, path) or {}
+    if not isinstance(layer, dict):
         raise SasvkitError(f"{path} must hold `key: value` lines, such as `training: {{epochs: 2}}`.")
-    base = settings.pop("base", None)
-    inherited = [] if base is None else _read(_find(Path(str(base)), path.parent), (*children, path.resolve()))
-    return [*inherited, settings]
+    base = layer.pop("base", None)
+    if base is None:
+        return [layer]
+    base_path = find_config(Path(str(base)), path.parent)
+    return [*_read_layers(base_path, (*children, path.resolve())), layer]
 
 
-def _merge(base: Settings, update: Settings) -> Settings:
-    merged = dict(base)
-    for key, value in update.items():
-        nested = isinstance(value, dict) and value and isinstance(merged.get(key), dict)
-        merged[key] = _merge(merged[key], value) if nested else value
-    return merged
-
-
-def _assignment(text: str) -> Settings:
+def _assignment_layer(text: str) -> Layer:
     key, equals, value = text.partition("=")
     if not equals:
         raise SasvkitError(f"--set {text}: write key=value, such as training.epochs=2.")
-    settings = _parse(value, f"--set {key}")
+    layer = _parse(value, f"--set {key}")
     for part in reversed(key.strip().split(".")):
-        settings = {part: settings}
-    return settings
+        layer = {part: layer}
+    return layer
 
 
-def flatten(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
+def _merge(base: Layer, update: Layer) -> Layer:
+    """Sections are merged key by key. An empty one replaces what was there."""
+    merged = dict(base)
+    for key, value in update.items():
+        is_section = isinstance(value, dict) and value and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value) if is_section else value
+    return merged
+
+
+def flatten(layer: Layer, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value with its dotted key."""
+    for key, value in layer.items():
         if isinstance(value, dict) and value:
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
 
+def _nearest_key(key: str) -> str:
+    settings = [name for name, _ in flatten(Config(task="asv").model_dump())]
+    sections = sorted({name.rpartition(".")[0] for name in settings} - {""})
+    known = [*settings, *sections, *TASK_DEFAULTS]
+    in_another_section = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
+    return difflib.get_close_matches(key, in_another_section or known, n=1, cutoff=0)[0]
+
+
 def _explain(error: ValidationError) -> str:
     problem = error.errors()[0]
     key = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
     if problem["type"] in ("extra_forbidden", "invalid_key"):
-        keys = [name for name, _ in flatten(Config(task="asv").model_dump())]
-        keys += sorted({name.rpartition(".")[0] for name in keys} - {""}) + list(TASK_DEFAULTS)
-        same_name = [name for name in keys if name.split(".")[-1] == key.split(".")[-1]]
-        nearest = difflib.get_close_matches(key, same_name or keys, n=1, cutoff=0)[0]
-        return f"unknown key {key}; did you mean {nearest}?"
+        return f"unknown key {key}; did you mean {_nearest_key(key)}?"
     reason = problem["msg"].removeprefix("Value error, ")
-    value = problem["input"]
-    found = "" if isinstance(value, dict | list) else f", not {shorten(repr(value))}"
-    return f"{key + ': ' if key else ''}{reason}{found}."
+    if not isinstance(problem["input"], dict | list):
+        reason += f", not {shorten(repr(problem['input']))}"
+    return f"{key}: {reason}." if key else f"{reason}."
 
 
-def _resolve(layers: Sequence[Settings], task: str, source: object) -> Config:
-    settings = TASK_DEFAULTS[task]
-    for layer in layers:
-        own = layer.get(task) or {}
-        if not isinstance(own, dict):
-            raise SasvkitError(f"{source}: {task} must hold sections, such as `{task}: {{training: {{epochs: 2}}}}`.")
-        settings = _merge(_merge(settings, {key: layer[key] for key in layer if key not in TASK_DEFAULTS}), own)
-    try:
-        return Config.model_validate({**settings, "task": task})
-    except ValidationError as error:
-        raise SasvkitError(f"{source}: {_explain(error)}") from None
+@dataclass(frozen=True)
+class Settings:
+    """The settings of all tasks, in layers of which the later ones win. `source` names them in messages."""
+
+    layers: tuple[Layer, ...] = ()
+    source: str = "the defaults"
+
+    @classmethod
+    def read(cls, path: Path) -> "Settings":
+        return cls(tuple(_read_layers(find_config(path))), str(path))
+
+    def with_layer(self, layer: Layer) -> "Settings":
+        return Settings((*self.layers, layer), self.source)
+
+    def with_assignments(self, assignments: Sequence[str]) -> "Settings":
+        if not assignments:
+            return self
+        source = f"{self.source} with --set" if self.layers else "--set"
+        return Settings((*self.layers, *map(_assignment_layer, assignments)), source)
+
+    def _merged(self, task: str) -> Layer:
+        """The task's defaults, then each layer's common sections and its own ones for the task."""
+        merged = TASK_DEFAULTS[task]
+        for layer in self.layers:
+            common = {key: value for key, value in layer.items() if key not in TASK_DEFAULTS}
+            own = layer.get(task) or {}
+            if not isinstance(own, dict):
+                example = f"{task}: {{training: {{epochs: 2}}}}"
+                raise SasvkitError(f"{self.source}: {task} must hold sections, such as `{example}`.")
+            merged = _merge(_merge(merged, common), own)
+        return merged
+
+    def _validated(self, task: str) -> Config:
+        try:
+            return Config.model_validate({**self._merged(task), "task": task})
+        except ValidationError as error:
+            raise SasvkitError(f"{self.source}: {_explain(error)}") from None
+
+    def config(self, task: str) -> Config:
+        for other in TASK_DEFAULTS:  # so that a typo in the CM's section shows before ASV has trained for days
+            if any(other in layer for layer in self.layers):
+                self._validated(other)
+        return self._validated(task)
+
+    def text(self) -> str:
+        """One YAML file that gives the same configs, and needs no other file."""
+        return _dump({task: self._merged(task) for task in TASK_DEFAULTS})
 
 
 def load_config(task: str, path: Path | None = None, assignments: Sequence[str] = ()) -> Config:
-    """Defaults, then each file's common and task sections, then the assignments."""
-    layers = (_read(_find(path, Path())) if path else []) + [_assignment(text) for text in assignments]
-    source = " with ".join(filter(None, [str(path or ""), "--set" if assignments else ""]))
-    for other in TASK_DEFAULTS:  # so that a typo in the CM's section shows before ASV has trained for days
-        if other != task and any(other in layer for layer in layers):
-            _resolve(layers, other, source)
-    return _resolve(layers, task, source)
+    settings = Settings.read(path) if path else Settings()
+    return settings.with_assignments(assignments).config(task)
 
 
 def load_saved_config(path: Path) -> Config:
-    layers = _read(path)
+    """A branch's config.yaml, which names its task."""
+    layers = _read_layers(path)
     task = layers[-1].get("task")
     if not isinstance(task, str) or task not in TASK_DEFAULTS:
         raise SasvkitError(f"{path} names no task; restore the file.")
-    return _resolve(layers, task, path)
+    return Settings(tuple(layers), str(path)).config(task)
 
 
 def dump_config(config: Config) -> str:
-    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    return _dump(config.model_dump(mode="json"))
 
 
 def setting(config: Config, key: str) -> Any:
+    """The value under a dotted key."""
     value = config.model_dump(mode="json")
     for part in key.split("."):
         if not isinstance(value, dict) or part not in value:

@@ -64,6 +64,11 @@ class Record(Fields):
         """None if there is no such file."""
         return cls._parse(path.read_bytes(), path) if path.is_file() else None
 
+    @classmethod
+    def require(cls, path: Path) -> Self:
+        """The record in a file that must exist."""
+        return cls._parse(path.read_bytes(), path)
+
     def write_with_arrays(self, path: Path, arrays: Mapping[str, np.ndarray]) -> None:
         from safetensors.numpy import save
 
@@ -223,6 +228,7 @@ class StoredListsRecord(Record):
 
     task: Task
     files: list[str]
+    columns: str | None = None  # of the joined score list
 
 
 # Embeddings and scores
@@ -247,20 +253,28 @@ class CohortRecord(Record):
     top: int
 
 
-class CohortStamp(Fields):
-    """`audio` and `content` are as in ScoreStamp."""
+class AudioStamp(Fields):
+    """`audio` is a digest of the files' paths, sizes and times, and `content` of their bytes."""
 
-    data: Pointer
     audio: str | None
-    name: str
     content: str | None = None
 
 
-class ScoreStamp(Record):
+class CohortStamp(AudioStamp):
+    data: Pointer
+    name: str
+
+
+class CmTrialsStamp(AudioStamp):
+    """A CM's scores of a set's `cm_trials`."""
+
+    scores: str | None
+
+
+class ScoreStamp(Record, AudioStamp):
     """A branch's scores.json: what its scores of one trial list were made from.
 
-    `audio` is a digest of the files' paths, sizes and times, and `content` of their bytes. `base` is the folder that
-    relative paths start from.
+    `base` is the folder that relative paths start from. `narrowband` says that most of the audio is below 16 kHz.
     """
 
     trials: Pointer
@@ -268,13 +282,47 @@ class ScoreStamp(Record):
     data: list[Pointer]
     base: Pointer
     enrolments: str
-    audio: str | None
     branch: str
     cohort: CohortStamp | None
     scores: str | None
-    content: str | None = None
-    columns: str | None = None  # --columns, if the list needed it
+    cm_trials: CmTrialsStamp | None = None
+    columns: str | None = None  # as given with --columns
     channel: int | None = None
+    narrowband: bool = False
+
+
+# The choices of an experiment
+
+
+class RecipeRecord(Record):
+    """.recipe.json beside data/: the corpus that `run.sh` prepared, and the format of its submissions."""
+
+    corpus: str | None = None
+    submission: str = "kaldi"
+
+
+class SettingsRecord(Record):
+    """settings.json: what settings.yaml was made from. `config` is None for the recipe's own file."""
+
+    config: str | None = None
+    assignments: list[str] = []
+
+
+class TrainingSets(Fields):
+    train: Pointer
+    dev: Pointer
+    channel: int | None = None
+
+
+class Choices(Record):
+    """choices.json. A list's choices are in its ScoreStamp, and the fusion's in its FusionRecord.
+
+    The `next_` fields are what new settings ask for, until `score` and `fuse` have done it.
+    """
+
+    training_sets: dict[str, TrainingSets] = {}  # by branch
+    next_as_norm: int | None = None
+    next_method: str | None = None
 
 
 # Fusion
@@ -301,6 +349,7 @@ class FusionDev(Fields):
     name: str | None = None
     trials: list[int] = []
     scores: dict[str, str | None] = {}
+    narrowband: bool = False
 
 
 class FusionRecord(Record):

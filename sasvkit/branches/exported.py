@@ -9,25 +9,41 @@ import torch
 from torch import Tensor
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import digest, read_arrays
-from sasvkit.experiment.folder import StoredBranch
-from sasvkit.models.backbone import Backbone, BackboneInfo, Prepared
+from sasvkit.base.records import BackboneInfo, ExportedPrompts
+from sasvkit.base.storage import digest
+from sasvkit.branches.interface import Branch
+from sasvkit.models.backbone import Backbone, Prepared
 
-INPUTS = ("rows", "prompt_rows", "prompt_qkv")
+LAYER_INPUTS = ("rows", "prompt_rows", "prompt_qkv")
 INSTALL = "int8 needs the onnx extra; in the checkout, run `pip install '.[onnx]'`."
 
 
-def export_folder(branch: StoredBranch) -> Path:
+def export_folder(branch: Branch) -> Path:
     return branch.folder.parent / "onnx"
 
 
-def graph_path(folder: Path, info: BackboneInfo, stage: int) -> Path:
-    """Stage 0 is the input projection; the layers follow."""
-    return folder / f"stage{stage:02}-{digest(info.marks[stage])[:12]}.onnx"
+def graph_paths(folder: Path, info: BackboneInfo) -> list[Path]:
+    """The graph of the input projection, then that of each layer."""
+    stages = enumerate(info.fingerprints)
+    return [folder / f"stage{stage:02}-{digest(fingerprint)[:12]}.onnx" for stage, fingerprint in stages]
 
 
-def prompts_path(branch: StoredBranch) -> Path:
+def prompts_path(branch: Branch) -> Path:
     return export_folder(branch) / f"prompts-{branch.digest}.safetensors"
+
+
+def write_prompts(branch: Branch, prompts: Sequence[Prepared]) -> None:
+    arrays = {}
+    for layer, (rows, qkv) in enumerate(prompts):
+        arrays[f"{layer}.0"] = rows.numpy()
+        arrays[f"{layer}.1"] = qkv.numpy()
+    ExportedPrompts(branch=branch.name).write_with_arrays(prompts_path(branch), arrays)
+
+
+def _read_prompts(branch: Branch) -> list[Prepared]:
+    _, arrays = ExportedPrompts.read_with_arrays(prompts_path(branch))
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return [(tensors[f"{layer}.0"], tensors[f"{layer}.1"]) for layer in range(len(tensors) // 2)]
 
 
 def _session(path: Path) -> Any:
@@ -46,28 +62,30 @@ def _session(path: Path) -> Any:
 
 
 class Int8Backbone(Backbone):
-    def __init__(self, folder: Path, info: BackboneInfo) -> None:
+    def __init__(self, graphs: Sequence[Path], info: BackboneInfo) -> None:
         super().__init__()
         self.info = info
-        self._input, *self._layers = (_session(graph_path(folder, info, stage)) for stage in range(info.depth + 1))
+        self._input, *self._layers = map(_session, graphs)
         self._no_prompts = torch.zeros(1, 0, info.width), torch.zeros(1, 0, 3 * info.width)
 
     def embed(self, features: Tensor) -> Tensor:
-        return torch.from_numpy(self._input.run(None, {"features": features.numpy()})[0])
+        [rows] = self._input.run(None, {"features": features.numpy()})
+        return torch.from_numpy(rows)
 
     def finish(self, index: int, audio: Prepared, prompts: Prepared | None) -> Tensor:
         """One window at a time: the quantisation range is found over all input, and must not depend on neighbours."""
-        own = [rows.numpy() for rows in prompts or self._no_prompts]
-        outputs = [self._layers[index].run(None, dict(zip(INPUTS, [rows[None], *own])))[0] for rows in audio[0].numpy()]
+        prompt_inputs = [part.numpy() for part in prompts or self._no_prompts]
+        outputs = []
+        for rows in audio[0].numpy():
+            inputs = dict(zip(LAYER_INPUTS, [rows[None], *prompt_inputs]))
+            outputs += self._layers[index].run(None, inputs)
         return torch.from_numpy(np.concatenate(outputs))
 
 
-def load_export(info: BackboneInfo, branches: Sequence[StoredBranch]) -> tuple[Backbone, dict[str, list[Prepared]]]:
-    folder, prompts = export_folder(branches[0]), dict[str, list[Prepared]]()
-    graphs = [graph_path(folder, info, stage) for stage in range(info.depth + 1)]
+def load_export(info: BackboneInfo, branches: Sequence[Branch]) -> tuple[Backbone, dict[str, list[Prepared]]]:
+    """The int8 backbone, and each branch's prompts for it."""
+    graphs = graph_paths(export_folder(branches[0]), info)
     for branch in branches:
         if not all(path.is_file() for path in [prompts_path(branch), *graphs]):
             raise SasvkitError(f"{branch.folder} has no current int8 export; run `sasvkit export` first.")
-        arrays = {name: torch.from_numpy(array) for name, array in read_arrays(prompts_path(branch))[0].items()}
-        prompts[branch.name] = [(arrays[f"{n}.0"], arrays[f"{n}.1"]) for n in range(len(arrays) // 2)]
-    return Int8Backbone(folder, info), prompts
+    return Int8Backbone(graphs, info), {branch.name: _read_prompts(branch) for branch in branches}

@@ -4,21 +4,23 @@ import importlib.util
 import logging
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from sasvkit.audio.frames import MEL_BINS
 from sasvkit.base.console import progress
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import locked, replacing, write_arrays
-from sasvkit.branches.exported import INPUTS, INSTALL, export_folder, graph_path, prompts_path
-from sasvkit.branches.trained_loading import by_backbone, load_branch, load_same_backbone
-from sasvkit.experiment.folder import StoredBranch
+from sasvkit.base.storage import locked, replacing
+from sasvkit.branches.exported import INSTALL, LAYER_INPUTS, export_folder, graph_paths, write_prompts
+from sasvkit.branches.interface import Branch
+from sasvkit.branches.networks import group_by_backbone, load_group_backbone, load_network
+from sasvkit.branches.trained import TrainedBranch
 from sasvkit.models.conformer import Conformer
-from sasvkit.models.fbank import MEL_BINS
 from sasvkit.models.runtime import Runtime
 
 
@@ -42,16 +44,22 @@ class _LayerStage(nn.Module):
 
 def _trace(module: nn.Module, inputs: dict[str, Tensor], path: Path) -> None:
     """Batch sizes and lengths stay open; only widths are fixed."""
-    axes: Any = [
-        {axis: torch.export.Dim.DYNAMIC for axis in (0, 1) if value.shape[axis] > 1} for value in inputs.values()
-    ]
-    arguments, names = tuple(inputs.values()), list(inputs)
+    open_axes: Any = []
+    for example in inputs.values():
+        open_axes.append({axis: torch.export.Dim.DYNAMIC for axis in (0, 1) if example.shape[axis] > 1})
     torch.onnx.export(
-        module.eval(), arguments, path, input_names=names, dynamic_shapes=axes, external_data=False, verbose=False
+        module.eval(),
+        tuple(inputs.values()),
+        path,
+        input_names=list(inputs),
+        dynamic_shapes=open_axes,
+        external_data=False,
+        verbose=False,
     )
 
 
 def _export_stage(backbone: Conformer, stage: int, path: Path) -> None:
+    """Stage 0 is the input projection, which stays exact. The layers follow."""
     from onnxruntime.quantization import quantize_dynamic
 
     width = backbone.info.width
@@ -61,32 +69,47 @@ def _export_stage(backbone: Conformer, stage: int, path: Path) -> None:
             return
         examples = torch.zeros(1, 50, width), torch.zeros(1, 4, width), torch.zeros(1, 4, 3 * width)
         exact = Path(scratch) / "exact.onnx"
-        _trace(_LayerStage(backbone, stage - 1), dict(zip(INPUTS, examples)), exact)
+        _trace(_LayerStage(backbone, stage - 1), dict(zip(LAYER_INPUTS, examples)), exact)
         # Seven-bit weights cannot saturate the fast kernels of CPUs without VNNI; the safe kernels are half as fast.
         quantize_dynamic(exact, temporary, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser give advice that is meant for their own users."""
+    disabled_before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled_before)
+
+
+def _export_backbone(backbone: Conformer, folder: Path) -> None:
+    paths = graph_paths(folder, backbone.info)
+    missing = [stage for stage, path in enumerate(paths) if not path.is_file()]
+    with progress("Exporting layers", len(missing)) as advance:
+        for stage in missing:
+            _export_stage(backbone, stage, paths[stage])
+            advance()
+
+
 @torch.no_grad()
-def export(branches: Sequence[StoredBranch], source: str | None = None) -> Path:
+def export(branches: Sequence[Branch], backbones: Sequence[str] = ()) -> Path:
+    """Write what is missing of the branches' export, and return its folder."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise SasvkitError(INSTALL)
-    groups = [(info, members) for info, members in by_backbone([b for b in branches if b.hears_audio]) if info]
-    if not groups or any(info.waveform for info, _ in groups):
+    trained = [branch for branch in branches if isinstance(branch, TrainedBranch) and branch.record.backbone]
+    groups = group_by_backbone(trained)
+    if not groups or any(group.backbone and group.backbone.waveform for group in groups):
         raise SasvkitError("int8 export is for branches on W2V-BERT 2.0; choose those with --branch.")
-    folder = export_folder(branches[0])
-    logging.disable(logging.WARNING)  # the exporter and the quantiser give advice meant for their own users
-    with locked(folder), warnings.catch_warnings(action="ignore"):
-        for info, members in groups:
-            backbone = load_same_backbone(info, source, Runtime.choose("cpu"), members[0])
+    folder = export_folder(trained[0])
+    with locked(folder), _quiet():
+        for group in groups:
+            backbone = load_group_backbone(group, groups, backbones, Runtime.choose("cpu"))
             assert isinstance(backbone, Conformer)
-            todo = [stage for stage in range(info.depth + 1) if not graph_path(folder, info, stage).is_file()]
-            with progress("Exporting layers", len(todo)) as advance:
-                for stage in todo:
-                    _export_stage(backbone, stage, graph_path(folder, info, stage))
-                    advance()
-            for member in members:
-                prepared = enumerate(load_branch(member).prepare_prompts(backbone))
-                arrays = {f"{n}.{part}": rows.numpy() for n, parts in prepared for part, rows in enumerate(parts)}
-                write_arrays(prompts_path(member), arrays, {"branch": member.name})
-    logging.disable(logging.NOTSET)
+            _export_backbone(backbone, folder)
+            for branch in group.branches:
+                write_prompts(branch, load_network(branch).prepare_prompts(backbone))
     return folder

@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass
 
+from sasvkit.base.errors import SasvkitError
+
+PRECISIONS = ("fp32", "bf16", "int8")
+
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """`backbone` is a folder or hub id to use in place of the one that a branch names; its weights must be the same."""
+    """`backbones` are folders or hub ids to use in place of those that the branches name, with the same weights."""
 
     device: str = "auto"
     precision: str = "auto"
-    compile: bool | None = None  # None: on a GPU, for jobs long enough to repay it
-    backbone: str | None = None
+    compile: bool | str | None = None  # None leaves it to the size of the job; "auto" compiles on a GPU only
+    backbones: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.precision not in ("auto", *PRECISIONS):
+            raise SasvkitError(f"unknown precision '{self.precision}'; use auto, {', '.join(PRECISIONS)}.")

@@ -1,76 +1,124 @@
 """Branches made of another system's output: embedding arks, score lists, or both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import locked, write_record
-from sasvkit.experiment.folder import StoredBranch
+from sasvkit.base.records import StoredListsRecord, Task
+from sasvkit.base.storage import digest, file_digest
+from sasvkit.branches.interface import Branch, EmbeddingTable, Summary, TrialInputs
 from sasvkit.kaldi.ark import read_vectors, write_ark
 from sasvkit.kaldi.columns import describe_rows, find, refuse_duplicates
 from sasvkit.kaldi.scores import read_scores, write_scores
 from sasvkit.kaldi.trials import Trials
-from sasvkit.scoring.pairing import blocks, unit
+from sasvkit.scoring.pairing import blocks
+from sasvkit.scoring.pooling import unit
+
+RECORD, EMBEDDINGS, SCORES = "imported.json", "imported.ark", "imported.scores"
 
 
-def _joined_vectors(paths: Sequence[Path]) -> tuple[pa.Array, np.ndarray]:
-    parts = [read_vectors(path) for path in paths]
-    if len({vectors.shape[1] for _, vectors in parts}) > 1:
+class StoredListsBranch(Branch):
+    FILES = (RECORD, EMBEDDINGS, SCORES)
+
+    @cached_property
+    def record(self) -> StoredListsRecord:
+        return StoredListsRecord.require(self.folder / RECORD)
+
+    @property
+    def task(self) -> Task:
+        return self.record.task
+
+    @cached_property
+    def digest(self) -> str:
+        # Stored scores and fusions hold this digest, so it keeps the form that it has in format version 1.
+        record = {"task": self.task, "files": self.record.files, "version": 1}
+        return digest(record, file_digest(self.folder / EMBEDDINGS), file_digest(self.folder / SCORES))
+
+    @property
+    def summary(self) -> Summary:
+        return Summary("imported")
+
+    def embeddings(self, ids: pa.Array, extracted: Mapping[str, EmbeddingTable]) -> EmbeddingTable:
+        if not (self.folder / EMBEDDINGS).is_file():
+            raise SasvkitError(f"{self.folder} has no embeddings; import it again with --embeddings.")
+        known, vectors = read_vectors(self.folder / EMBEDDINGS)
+        rows = find(ids, known)
+        missing = np.flatnonzero(rows < 0)
+        if len(missing):
+            raise SasvkitError(
+                f"{self.folder} has no embedding for {len(missing)} ids ({describe_rows([ids], missing)}); "
+                "import it again with every set's ark."
+            )
+        for block in blocks(len(vectors)):  # in place, since the ark may take gigabytes
+            vectors[block] = unit(vectors[block])
+        return EmbeddingTable(vectors, np.zeros(len(vectors), np.float32), rows)
+
+    def score(self, trials: TrialInputs) -> np.ndarray:
+        """The listed scores, if there are any. AS-norm needs the embeddings instead."""
+        if trials.cohort or trials.listed is None or not (self.folder / SCORES).is_file():
+            return super().score(trials)
+        stored = read_scores(self.folder / SCORES, self.record.columns)
+        return stored.column()[stored.rows_for(trials.listed)]
+
+
+@dataclass
+class StoredLists:
+    """Another system's files, read and checked, and ready to become a branch."""
+
+    record: StoredListsRecord
+    embeddings: tuple[pa.Array, np.ndarray] | None
+    scores: tuple[Trials, np.ndarray] | None
+
+    @classmethod
+    def read(cls, task: Task, arks: Sequence[Path], lists: Sequence[Path], columns: str | None) -> "StoredLists":
+        if task == "cm" and not lists:
+            raise SasvkitError("a CM's embeddings give no score; add --scores.")
+        record = StoredListsRecord(task=task, files=[path.name for path in (*arks, *lists)])
+        embeddings = _join_embeddings(arks) if arks else None
+        scores = _join_scores(lists, task, columns) if lists else None
+        if scores:
+            record.columns = "test score" if scores[0].enrol is None else "enrol test score"
+        return cls(record, embeddings, scores)
+
+    def write(self, folder: Path) -> None:
+        if self.embeddings:
+            ids, vectors = self.embeddings
+            write_ark(folder / EMBEDDINGS, zip(ids.to_pylist(), vectors))
+        if self.scores:
+            write_scores(folder / SCORES, *self.scores)
+        self.record.write(folder / RECORD)
+
+
+def _names(paths: Sequence[Path]) -> str:
+    return " and ".join(map(str, paths))
+
+
+def _join_embeddings(paths: Sequence[Path]) -> tuple[pa.Array, np.ndarray]:
+    id_parts, vector_parts = zip(*map(read_vectors, paths))
+    if len({vectors.shape[1] for vectors in vector_parts}) > 1:
         raise SasvkitError("the arks hold embeddings of different lengths; import one system's at a time.")
-    ids, vectors = pa.concat_arrays([ids for ids, _ in parts]), np.concatenate([vectors for _, vectors in parts])
-    refuse_duplicates([ids], lambda _: " and ".join(map(str, paths)), "ids")
-    if len(zero := np.flatnonzero(~vectors.any(axis=1))):
+    ids = pa.concat_arrays(id_parts)
+    refuse_duplicates([ids], lambda _: _names(paths), "ids")
+    vectors = np.concatenate(vector_parts)
+    zero = np.flatnonzero(~vectors.any(axis=1))
+    if len(zero):
         raise SasvkitError(f"{len(zero)} embeddings are all zero ({describe_rows([ids], zero)}); make them again.")
     return ids, vectors
 
 
-def _joined_scores(paths: Sequence[Path], task: str) -> tuple[Trials, np.ndarray]:
-    parts = [read_scores(path) for path in paths]
-    widths = {len(part.trials.keys) for part in parts}
-    if len(widths) > 1 or (task != "cm" and widths == {1}):
+def _join_scores(paths: Sequence[Path], task: Task, columns: str | None) -> tuple[Trials, np.ndarray]:
+    files = [read_scores(path, columns) for path in paths]
+    by_trial = [file.trials.enrol is not None for file in files]
+    if not all(by_trial) and (any(by_trial) or task != "cm"):
         raise SasvkitError("the lists must all have `enrol test score` lines or, for a CM, all `utterance score`.")
-    keys = [pa.concat_arrays(column) for column in zip(*(part.trials.keys for part in parts))]
-    refuse_duplicates(keys, lambda _: " and ".join(map(str, paths)), "trials")
-    trials = Trials(paths[0], keys[0] if len(keys) == 2 else None, keys[-1], None, {})
-    return trials, np.concatenate([part.column("score" if task == "sasv" else task) for part in parts])
-
-
-def import_branch(
-    slot: StoredBranch, task: str, embeddings: Sequence[Path], scores: Sequence[Path], overwrite: bool = False
-) -> None:
-    if not embeddings and not scores:
-        raise SasvkitError("give --embeddings, --scores or both.")
-    if task == "cm" and not scores:
-        raise SasvkitError("a CM's embeddings give no score; add --scores.")
-    vectors = _joined_vectors(embeddings) if embeddings else None
-    listed = _joined_scores(scores, task) if scores else None
-    with locked(slot.folder, wait=False):
-        if (slot.finished or slot.config_path.is_file()) and not overwrite:
-            raise SasvkitError(f"{slot.folder} exists; use another name, or add --overwrite.")
-        old = (slot.import_path, slot.weights_path, slot.config_path, slot.checkpoint_path)
-        for path in (*old, slot.imported_embeddings, slot.imported_scores):
-            path.unlink(missing_ok=True)
-        if vectors:
-            write_ark(slot.imported_embeddings, zip(vectors[0].to_pylist(), vectors[1]))
-        if listed:
-            write_scores(slot.imported_scores, *listed)
-        write_record(slot.import_path, {"task": task, "files": [path.name for path in (*embeddings, *scores)]})
-
-
-def imported_vectors(branch: StoredBranch, ids: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The branch's unit embeddings, and the row of each id."""
-    if not branch.imported_embeddings.is_file():
-        raise SasvkitError(f"{branch.folder} has no embeddings; import it again with --embeddings.")
-    known, vectors = read_vectors(branch.imported_embeddings)
-    rows = find(ids, known)
-    if len(missing := np.flatnonzero(rows < 0)):
-        raise SasvkitError(
-            f"{branch.folder} has no embedding for {len(missing)} ids ({describe_rows([ids], missing)}); "
-            "import it again with every set's ark."
-        )
-    for block in blocks(len(vectors)):
-        vectors[block] = unit(vectors[block])
-    return vectors, rows
+    tests = pa.concat_arrays([file.trials.test for file in files])
+    enrols = pa.concat_arrays([file.trials.enrol for file in files]) if all(by_trial) else None
+    trials = Trials(paths[0], enrols, tests, None, {})
+    refuse_duplicates(trials.keys, lambda _: _names(paths), "trials")
+    column = "score" if task == "sasv" else task
+    return trials, np.concatenate([file.column(column) for file in files])

@@ -1,6 +1,5 @@
 """The `sasvkit` command. Commands import the library inside their bodies, so that --help answers at once."""
 
-import io
 import os
 import sys
 from collections.abc import Callable
@@ -27,6 +26,8 @@ from sasvkit.cli import (
     validate_data,
     verify,
 )
+from sasvkit.cli.single_options import SingleOptionsCommand
+from sasvkit.cli.streams import prepare_streams
 
 ERROR = 2  # 1 is verify's "reject"
 PANELS: dict[str, list[Callable[..., None]]] = {
@@ -52,13 +53,11 @@ app = typer.Typer(
 )
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(cls=SingleOptionsCommand, rich_help_panel=panel)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # ids are UTF-8 whatever the locale
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    prepare_streams()
     try:
         app(arguments, prog_name="sasvkit")
     except SasvkitError as error:

@@ -4,10 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sasvkit.base.console import log
-from sasvkit.cli.options import (
-    EXP,
-    Exp,
-)
+from sasvkit.cli.options import EXP, Exp
 
 
 def attach(
@@ -19,4 +16,4 @@ def attach(
     from sasvkit.experiment.folder import Experiment
     from sasvkit.stages import pack
 
-    log(f"Wrote {pack.attach(Experiment(exp), source, branch).folder}; score and fuse again to use it.")
+    log(f"Wrote {pack.attach(Experiment(exp), source, branch).path}; score and fuse again to use it.")

@@ -2,11 +2,11 @@ from typing import Annotated
 
 from typer import Option
 
-from sasvkit.cli.options import Assignments, ConfigFile, Task, task_of
+from sasvkit.cli.options import Assignments, BranchName, ConfigFile, Task
 
 
 def config(
-    branch: Annotated[str, Option(help="asv, cm, or any other name with --task.")] = "asv",
+    branch: BranchName = "asv",
     task: Task = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
@@ -16,9 +16,12 @@ def config(
 ) -> None:
     """Print the settings that train-branch would use."""
     from sasvkit.base.config_file import dump_config, load_config, setting
+    from sasvkit.stages.system_settings import check_system, task_of
 
     settings = load_config(task_of(branch, task), config, assignments or [])
+    check_system(settings.system)
     if not get:
-        return print(dump_config(settings), end="")
-    for value in [setting(settings, key) for key in get]:
-        print(*value if isinstance(value, list | dict) else [value])
+        print(dump_config(settings), end="")
+    for value in [setting(settings, key) for key in get or []]:
+        words = value if isinstance(value, list | dict) else [value]
+        print(*words)

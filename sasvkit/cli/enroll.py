@@ -6,6 +6,7 @@ from typer import Argument
 from sasvkit.base.console import log
 from sasvkit.cli.options import (
     BackboneSource,
+    Channel,
     Device,
     Overwrite,
     Precision,
@@ -17,6 +18,7 @@ from sasvkit.cli.options import (
 def enroll(
     speaker: Annotated[str, Argument(help="The speaker's name, without spaces.")],
     recordings: Annotated[list[Path], Argument(help="Genuine speech of that speaker.")],
+    channel: Channel = None,
     exp: SystemSource = "exp",
     speakers: SpeakersFolder = None,
     overwrite: Overwrite = False,
@@ -28,5 +30,5 @@ def enroll(
     from sasvkit import load
 
     system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers)
-    system.enroll(speaker, recordings, overwrite=overwrite)
+    system.enroll(speaker, recordings, overwrite=overwrite, channel=channel)
     log(f"Enrolled {speaker} in {system.speakers.folder} from {len(recordings)} recordings.")

@@ -9,4 +9,4 @@ def export(branches: Branches = None, exp: Exp = EXP, backbone: BackboneSource =
     chosen = Experiment(exp).branches(branches)
     from sasvkit.branches import exporting
 
-    log(f"Wrote {exporting.export(chosen, backbone)}; use it with --precision int8.")
+    log(f"Wrote {exporting.export(chosen, backbone or [])}; use it with --precision int8.")

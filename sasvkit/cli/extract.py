@@ -10,6 +10,7 @@ from sasvkit.cli.options import (
     AllowPipes,
     BackboneSource,
     Branches,
+    Channel,
     Compile,
     Device,
     Exp,
@@ -32,6 +33,7 @@ def extract(
     skip_unusable: Annotated[
         bool, Option("--skip-unusable", help="Filterbanks only: list bad audio and go on.")
     ] = False,
+    channel: Channel = None,
     job: Job = None,
     jobs: Jobs = None,
     device: Device = "auto",
@@ -45,24 +47,21 @@ def extract(
     from sasvkit.branches.options import ModelOptions
     from sasvkit.experiment.extraction import Extractor
     from sasvkit.experiment.folder import Experiment
-    from sasvkit.experiment.locating import needed_rows
     from sasvkit.kaldi.datadir import DataDir
+    from sasvkit.stages.extract_embeddings import extract_embeddings
 
     if (branches and skip_unusable) or (not branches and (trials_only or bonafide_only)):
         raise SasvkitError("--skip-unusable is for filterbanks; --trials-only and --bonafide-only need --branch.")
     shard, experiment = Shard.of(job, jobs), Experiment(exp)
     chosen = experiment.with_inputs(experiment.branches(branches)) if branches else []
-    extractor = Extractor(experiment, chosen, ModelOptions(device, precision, compile, backbone))
-    for directory in [DataDir.read(folder, allow_pipes) for folder in data]:
-        if chosen:
-            done = extractor.ensure(directory, needed_rows(directory, trials_only, bonafide_only), shard) is not None
-            outputs = [
-                branch.folder / experiment.name_for(directory.path) / "embeddings.scp" for branch in extractor.hearing
-            ]
+    extractor = Extractor(experiment, chosen, ModelOptions(device, precision, compile, tuple(backbone or ())))
+    for directory in [DataDir.read(folder, allow_pipes, channel) for folder in data]:
+        if branches:
+            outputs, finished = extract_embeddings(extractor, directory, shard, trials_only, bonafide_only)
         else:
             from sasvkit.stages.extract_features import extract_features
 
-            done = extract_features(directory, shard, thread_count(shard, jobs), skip_unusable)
+            finished = extract_features(directory, shard, thread_count(shard, jobs), skip_unusable)
             outputs = [directory.path / "feats.scp"]
         for output in outputs:
-            log(f"Wrote {output}" if done else f"Finished {shard.name}; the last job to finish writes {output}")
+            log(f"Wrote {output}" if finished else f"Finished {shard.name}; the last job to finish writes {output}")

@@ -4,29 +4,28 @@ from typing import Annotated
 from typer import Option
 
 from sasvkit.base.console import log
-from sasvkit.cli.options import (
-    EXP,
-    Exp,
-    Overwrite,
-    Task,
-    task_of,
-)
+from sasvkit.base.errors import SasvkitError
+from sasvkit.cli.options import EXP, BranchName, Columns, Exp, Overwrite, Task
 
 
 def import_branch(
-    branch: Annotated[str, Option(help="asv, cm, or any other name with --task.")],
+    branch: BranchName,
     task: Task = None,
     embeddings: Annotated[
         list[Path] | None, Option(help="An ark or scp of embeddings; repeat it for each set.")
     ] = None,
     scores: Annotated[list[Path] | None, Option(help="A score list; repeat it for each set.")] = None,
+    columns: Columns = None,
     exp: Exp = EXP,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a branch of another system's embeddings or scores."""
-    from sasvkit.branches import stored_lists as imported
     from sasvkit.experiment.folder import Experiment
+    from sasvkit.stages.import_branch import import_lists
+    from sasvkit.stages.system_settings import task_of
 
-    slot = Experiment(exp).slot(branch)
-    imported.import_branch(slot, task_of(branch, task), embeddings or [], scores or [], overwrite)
-    log(f"Wrote {slot.folder}; score it like any other branch.")
+    if not embeddings and not scores:
+        raise SasvkitError("give --embeddings, --scores or both.")
+    folder = Experiment(exp).branch_folder(branch)
+    import_lists(folder, task_of(branch, task), embeddings or [], scores or [], columns, overwrite)
+    log(f"Wrote {folder.path}; score it like any other branch.")

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 from sasvkit.cli.options import Json, SystemSource, print_json
 
 
@@ -9,6 +11,7 @@ def info(exp: SystemSource = "exp", as_json: Json = False) -> None:
     experiment = Experiment.open(exp)
     found = status(experiment)
     if as_json:
-        return print_json(found)
-    for grid in status_tables(experiment, found):
-        grid.show()
+        print_json(asdict(found))
+        return
+    for table in status_tables(experiment, found):
+        table.show()

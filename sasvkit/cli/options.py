@@ -6,14 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
-from sasvkit.base.errors import SasvkitError
-
 EXP = Path("exp")
 Exp = Annotated[Path, Option(envvar="SASVKIT_EXP", help="The experiment folder.")]
 SystemSource = Annotated[
     str, Option("--exp", envvar="SASVKIT_EXP", help="An experiment, a packed system or a Hugging Face id.")
 ]
 Branches = Annotated[list[str] | None, Option("--branch", help="A branch; repeat it for several.")]
+BranchName = Annotated[str, Option("--branch", help="asv, cm, or any other name with --task.")]
 Task = Annotated[str | None, Option(help="asv, cm or sasv. Branches with those names need none.")]
 ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file, or the name of a bundled recipe.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override one setting.")]
@@ -21,12 +20,15 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, Option(help="auto (bf16 on a GPU, else fp32), fp32, bf16, or int8 after `export`.")]
 Compile = Annotated[bool | None, Option(help="Use torch.compile. Unset, it is used for large jobs on a GPU.")]
 BackboneSource = Annotated[
-    str | None, Option("--backbone", help="Where the branches' backbone is now, if it has moved.")
+    list[str] | None, Option("--backbone", help="Where a backbone is now, if it has moved; repeat it for several.")
 ]
 SpeakersFolder = Annotated[
     Path | None, Option("--speakers", help="Where speakers are stored, if not in the system's folder.")
 ]
 AllowPipes = Annotated[bool, Option("--allow-pipes", help="Run the commands in wav.scp.")]
+Channel = Annotated[
+    int | None, Option(help="The channel to use, counted from 1, where channels carry different speech.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 Job = Annotated[int | None, Option(help="Do only job J of --nj N, counted from 1.")]
@@ -42,15 +44,6 @@ Columns = Annotated[
 KeyColumns = Annotated[
     str | None, Option(metavar="NAMES", help='The columns of a key in no known layout, such as "_ test label".')
 ]
-TASKS = ("asv", "cm", "sasv")
-
-
-def task_of(branch: str, task: str | None) -> str:
-    if branch in TASKS and task not in (None, branch):
-        raise SasvkitError(f"a branch named {branch} has the task {branch}; use another name for task {task}.")
-    if (task or branch) not in TASKS:
-        raise SasvkitError(f"the branch {branch} needs --task asv, --task cm or --task sasv.")
-    return task or branch
 
 
 def print_json(value: object) -> None:

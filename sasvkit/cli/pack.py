@@ -4,11 +4,7 @@ from typing import Annotated
 from typer import Argument
 
 from sasvkit.base.console import log
-from sasvkit.cli.options import (
-    EXP,
-    Exp,
-    Overwrite,
-)
+from sasvkit.cli.options import EXP, Exp, Overwrite
 
 
 def pack(

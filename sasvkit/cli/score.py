@@ -4,12 +4,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sasvkit.base.console import log
-from sasvkit.base.errors import SasvkitError
 from sasvkit.cli.options import (
     EXP,
     AllowPipes,
     BackboneSource,
     Branches,
+    Channel,
+    Columns,
     Compile,
     Device,
     Exp,
@@ -24,8 +25,15 @@ def score(
         Path | None, Option(help="Where the audio is. Unset, the list's folder or the sets in data/.")
     ] = None,
     output: Annotated[Path | None, Option(help="Write the scores here instead of into the experiment.")] = None,
-    as_norm: Annotated[int, Option(min=0, metavar="TOP", help="AS-norm with the TOP nearest cohort speakers.")] = 0,
+    as_norm: Annotated[
+        int | None,
+        Option(
+            min=0, metavar="TOP", help="AS-norm with the TOP nearest cohort speakers; 0 for none. Unset, as before."
+        ),
+    ] = None,
     cohort: Annotated[Path | None, Option(help="The cohort's data directory. Unset, data/train.")] = None,
+    columns: Columns = None,
+    channel: Channel = None,
     exp: Exp = EXP,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -35,17 +43,10 @@ def score(
 ) -> None:
     """Stage 4: score trial lists with the named branches, or with all, extracting what is missing."""
     from sasvkit.branches.options import ModelOptions
-    from sasvkit.experiment.folder import DATA_ROOT, Experiment
-    from sasvkit.stages.score import TrialScorer
+    from sasvkit.experiment.folder import Experiment
+    from sasvkit.stages import score as stage
 
-    if output and len(trials) > 1:
-        raise SasvkitError("--output takes one list's scores; give one trial list.")
-    if cohort and not as_norm:
-        raise SasvkitError("--cohort is for AS-norm; add --as-norm TOP, such as 300.")
-    experiment, options = Experiment(exp), ModelOptions(device, precision, compile, backbone)
-    scorer = TrialScorer(
-        experiment, experiment.branches(branches), options, allow_pipes, as_norm, cohort or DATA_ROOT / "train"
-    )
-    for path in trials:
-        for written in scorer.score(path, data, output):
-            log(f"Wrote {written}")
+    models = ModelOptions(device, precision, compile, tuple(backbone or ()))
+    options = stage.ScoreOptions(data, output, as_norm, cohort, columns, channel, allow_pipes)
+    for written in stage.score(Experiment(exp), branches, trials, models, options):
+        log(f"Wrote {written}")

@@ -2,139 +2,202 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from sasvkit.base.console import progress
-from sasvkit.base.errors import AudioError, SasvkitError, first_few
+from sasvkit.base.errors import AudioError
 from sasvkit.base.parallel import WHOLE, Shard, prefetch, reading_threads
 from sasvkit.base.storage import locked
-from sasvkit.branches.options import ModelOptions
-from sasvkit.branches.stored_lists import imported_vectors
-from sasvkit.experiment.embedding_store import PRECISIONS, Embeddings, EmbeddingStore
-from sasvkit.experiment.folder import Experiment, StoredBranch
+from sasvkit.branches.interface import AudioBranch, Branch, Embedder, EmbeddingTable, audio_branches
+from sasvkit.branches.loading import LoadedBranches, embed
+from sasvkit.branches.options import PRECISIONS, ModelOptions
+from sasvkit.experiment.embedding_store import EmbeddingStore, StoredEmbeddings
+from sasvkit.experiment.folder import Experiment
+from sasvkit.experiment.locating import AudioSource
 from sasvkit.kaldi.datadir import DataDir
-
-if TYPE_CHECKING:
-    from sasvkit.models.inference import NetworkRunner
 
 PART_SECONDS = 60  # the most work that a kill can lose
 COMPILE_FROM_UTTERANCES = 20_000  # on a GPU; fewer would not repay the compilation
-Found = tuple[Embeddings, np.ndarray]  # a store's content, and the row in it of each utterance asked for
+
+
+@dataclass
+class _Request:
+    """Distinct rows of a set, with their audio's signatures."""
+
+    data: DataDir
+    rows: np.ndarray
+    signatures: np.ndarray
+
+    @property
+    def ids(self) -> pa.Array:
+        return self.data.ids.take(self.rows)
+
+    def take(self, positions: np.ndarray | list[int]) -> "_Request":
+        return _Request(self.data, self.rows[positions], self.signatures[positions])
+
+
+class _PartReader:
+    """Reads a request's audio ahead of the model, and hands it out in parts that take about PART_SECONDS each."""
+
+    def __init__(self, request: _Request, embedder: Embedder) -> None:
+        from sasvkit.audio.signals import Signals  # the decoder is not imported where all embeddings are stored
+
+        self._rows = request.rows
+        self._signals = Signals(request.data, request.rows, not embedder.reads_filterbanks)
+        self._faults: list[str] = []
+        self._pending = filter(None, prefetch(self._read, range(len(request.rows)), reading_threads()))
+        self._next = next(self._pending, None)
+
+    def _read(self, position: int) -> tuple[int, np.ndarray] | None:
+        try:
+            return position, self._signals(self._rows[position])
+        except AudioError as error:
+            self._faults.append(str(error))
+            return None
+
+    @property
+    def has_more(self) -> bool:
+        return self._next is not None
+
+    def part(self) -> Iterator[tuple[int, np.ndarray]]:
+        """At least one position in the request, each with its signal."""
+        deadline = time.monotonic() + PART_SECONDS
+        while self._next is not None:
+            yield self._next
+            self._next = next(self._pending, None)
+            if time.monotonic() >= deadline:
+                return
+
+    def finish(self) -> None:
+        """Unusable audio is refused only now, so that the work on the rest is not lost."""
+        self._signals.report()
+        if not self._faults:
+            return
+        message = min(self._faults)
+        if len(self._faults) > 1:
+            message += f" {len(self._faults) - 1} more are unusable; `sasvkit validate-data --decode` lists them."
+        raise AudioError(message)
+
+
+def _embed_into(stores: dict[str, EmbeddingStore], embedder: Embedder, request: _Request) -> None:
+    reader = _PartReader(request, embedder)
+    positions: list[int] = []
+
+    def signals() -> Iterator[np.ndarray]:
+        for position, signal in reader.part():
+            positions.append(position)
+            yield signal
+            advance()
+
+    with progress(f"Extracting {', '.join(stores)} on {request.data.path}", len(request.rows)) as advance:
+        while reader.has_more:
+            positions.clear()
+            outputs = embed(embedder, signals(), list(stores))
+            done = request.take(positions)
+            precisions = np.full(len(positions), PRECISIONS.index(embedder.precision), np.uint8)
+            for name, store in stores.items():
+                own = outputs[name]
+                with locked(store.folder):
+                    store.add(StoredEmbeddings(done.ids, own.embeddings, own.scores, done.signatures, precisions))
+    reader.finish()
 
 
 class Extractor:
-    """Imports torch and loads the models only if something is missing, and then once for all sets."""
+    """Keeps embeddings in `experiment`. It loads a model only if something is missing, and then once for all sets."""
 
-    def __init__(self, experiment: Experiment, branches: Sequence[StoredBranch], options: ModelOptions) -> None:
-        if options.precision not in ("auto", *PRECISIONS):
-            raise SasvkitError(f"unknown precision '{options.precision}'; use auto, {', '.join(PRECISIONS)}.")
-        self.experiment, self.branches, self.options = experiment, branches, options
-        self.hearing = [branch for branch in branches if branch.hears_audio]
-        self._embedders: list[NetworkRunner] = []
+    def __init__(self, experiment: Experiment, branches: Sequence[Branch], options: ModelOptions) -> None:
+        self.experiment = experiment
+        self.branches = audio_branches(branches)
+        self.options = options
+        self._models: LoadedBranches | None = None
+        for branch in self.branches:
+            branch.require_current(options)
 
-    def _load(self, utterances: int) -> list["NetworkRunner"]:
-        if not self._embedders:
-            from sasvkit.branches.trained_loading import load_embedders
-            from sasvkit.models.runtime import Runtime
+    def store(self, branch: Branch, data: DataDir) -> EmbeddingStore:
+        folder = self.experiment.root / branch.name / self.experiment.name_for(data.path)
+        return EmbeddingStore(folder, branch.digest)
 
+    def _look_up(self, branch: AudioBranch, request: _Request) -> EmbeddingTable:
+        """A row is -1 where the store has no current embedding. Once it has all, its parts are merged."""
+        store = self.store(branch, request.data)
+        with locked(store.folder):
+            stored = store.read()
+            precisions = branch.accepted_precisions(self.options.precision)
+            rows = stored.rows_for(request.ids, request.signatures, precisions)
+            if (rows >= 0).all():
+                store.merge(stored, rows, request.data.ids)
+        return EmbeddingTable(stored.vectors, stored.scores, rows)
+
+    def _loaded(self, utterances: int) -> LoadedBranches:
+        if self._models is None:
             options = self.options
-            by_size: str | bool = "auto" if utterances >= COMPILE_FROM_UTTERANCES else False
-            runtime = Runtime.choose(
-                options.device, options.precision, by_size if options.compile is None else options.compile
-            )
-            self._embedders = load_embedders(self.hearing, runtime, options.backbone)
-        return self._embedders
+            if options.compile is None and utterances >= COMPILE_FROM_UTTERANCES:
+                options = replace(options, compile="auto")
+            self._models = LoadedBranches(self.branches, options)
+        return self._models
 
-    def _look_up(self, store: EmbeddingStore, ids: pa.Array, signatures: np.ndarray) -> Found:
-        embeddings = store.read()
-        return embeddings, embeddings.rows_for(ids, signatures, self.options.precision)
+    def _embed_missing(self, request: _Request, missing: dict[AudioBranch, np.ndarray]) -> None:
+        """`missing` has the positions in the request that each branch lacks."""
+        due = {branch.name: branch for branch, positions in missing.items() if len(positions)}
+        if not due:
+            return
+        models = self._loaded(max(map(len, missing.values())))
+        for embedder, names in models.embedders(list(due.values())).items():
+            positions = np.unique(np.concatenate([missing[due[name]] for name in names]))
+            stores = {name: self.store(due[name], request.data) for name in names}
+            _embed_into(stores, embedder, request.take(positions))
 
-    def _compute(
-        self,
-        embedder: "NetworkRunner",
-        stores: dict[str, EmbeddingStore],
-        data: DataDir,
-        rows: np.ndarray,
-        marks: np.ndarray,
-    ) -> None:
-        """Embed `rows`, whose signatures are `marks`. Unusable audio is refused last, so that no work is lost."""
-        from sasvkit.audio.signals import Signals
+    def extract(
+        self, data: DataDir, rows: np.ndarray, shard: Shard = WHOLE, only: Sequence[Branch] | None = None
+    ) -> dict[str, EmbeddingTable] | None:
+        """The embeddings of the distinct `rows`, by all branches that hear audio or `only` some.
 
-        signals = Signals(data, rows, embedder.windowing.waveform)
-        faults: list[str] = []
-        heard: list[int] = []
-
-        def read(number: int) -> tuple[int, np.ndarray] | None:
-            try:
-                return number, signals(rows[number])
-            except AudioError as error:
-                faults.append(str(error))
-                return None
-
-        def part(first: tuple[int, np.ndarray]) -> Iterator[np.ndarray]:
-            deadline = time.monotonic() + PART_SECONDS
-            entry: tuple[int, np.ndarray] | None = first
-            while entry:
-                heard.append(entry[0])
-                yield entry[1]
-                advance()
-                entry = next(pending, None) if time.monotonic() < deadline else None
-
-        pending = filter(None, prefetch(read, range(len(rows)), reading_threads()))
-        with progress(f"Extracting {', '.join(stores)} on {data.path}", len(rows)) as advance:
-            for first in pending:
-                heard.clear()
-                for name, windows in embedder(part(first), stores).items():
-                    outputs = windows.pooled()
-                    ids = data.ids.take(rows[heard])
-                    if len(bad := np.flatnonzero(~np.isfinite(outputs.embeddings.sum(1) + outputs.scores))):
-                        names = first_few(ids.take(bad[:4]).to_pylist())
-                        raise SasvkitError(f"{name} gives NaN for {len(bad)} utterances ({names}); train it again.")
-                    precisions = np.full(len(ids), PRECISIONS.index(embedder.runtime.precision), np.uint8)
-                    with locked(stores[name].folder):
-                        stores[name].add(Embeddings(ids, outputs.embeddings, outputs.scores, marks[heard], precisions))
-        signals.report()
-        if faults:
-            others = f" {len(faults) - 1} more are unusable; `sasvkit validate-data --decode` lists them."
-            raise AudioError(min(faults) + others * (len(faults) > 1))
-
-    def ensure(self, data: DataDir, rows: np.ndarray, shard: Shard = WHOLE) -> dict[str, Found] | None:
-        """Each listening branch's embeddings of the distinct `rows`; None while other shards still have work to do."""
-        if not self.hearing:
+        It returns None while other shards still have work to do.
+        """
+        branches = self.branches if only is None else audio_branches(only)
+        if not branches:
             return {}
-        ids, signatures = data.ids.take(rows), data.require_audio(rows)
-        name = self.experiment.name_for(data.path)
-        stores = {branch.name: EmbeddingStore(branch.folder / name, branch.digest) for branch in self.hearing}
-        own = np.arange(len(rows))[shard.share]
-        found: dict[str, Found] = {}
-        with locked(self.experiment.root, f"extract-{name}-{'-'.join(stores)[:100]}-{shard.name}"):
-            for key, store in stores.items():
-                with locked(store.folder):
-                    found[key] = self._look_up(store, ids, signatures)
-                    if (found[key][1] >= 0).all():
-                        store.settle(*found[key], data.ids)
-            incomplete = [key for key in stores if (found[key][1] < 0).any()]
-            missing = {key: found.pop(key)[1][own] < 0 for key in incomplete}
-            missing = {key: lacks for key, lacks in missing.items() if lacks.any()}
-            for embedder in self._load(max(int(lacks.sum()) for lacks in missing.values())) if missing else []:
-                if due := {key: stores[key] for key in embedder.branches if key in missing}:
-                    todo = own[np.any([missing[key] for key in due], axis=0)]
-                    self._compute(embedder, due, data, rows[todo], signatures[todo])
-        for key in incomplete:
-            with locked(stores[key].folder):
-                embeddings, places = self._look_up(stores[key], ids, signatures)
-                if (places >= 0).all():
-                    stores[key].settle(embeddings, places, data.ids)
-                    found[key] = embeddings, places
-        return found if len(found) == len(stores) else None
+        request = _Request(data, rows, data.require_audio(rows))
+        own_share = np.arange(len(rows))[shard.share]
+        names = "-".join(branch.name for branch in branches)[:100]
+        tables: dict[str, EmbeddingTable] = {}
+        missing: dict[AudioBranch, np.ndarray] = {}
+        with locked(self.experiment.root, f"extract-{self.experiment.name_for(data.path)}-{names}-{shard.name}"):
+            for branch in branches:
+                table = self._look_up(branch, request)
+                if (table.rows >= 0).all():
+                    tables[branch.name] = table
+                else:
+                    missing[branch] = own_share[table.rows[own_share] < 0]
+            self._embed_missing(request, missing)
+        for branch in missing:
+            tables[branch.name] = self._look_up(branch, request)
+        complete = all((table.rows >= 0).all() for table in tables.values())
+        return tables if complete else None
 
-    def vectors(self, data: DataDir, rows: np.ndarray) -> list[np.ndarray]:
-        """Every branch's embeddings (len(rows), E), imported branches' too."""
-        found = self.ensure(data, rows)
-        assert found is not None
-        tables = {name: (embeddings.vectors, places) for name, (embeddings, places) in found.items()}
-        pairs = (tables.get(branch.name) or imported_vectors(branch, data.ids.take(rows)) for branch in self.branches)
-        return [vectors[places] for vectors, places in pairs]
+    def extract_all(
+        self, sources: Sequence[AudioSource], only: Sequence[Branch] | None = None
+    ) -> dict[str, EmbeddingTable]:
+        """The embeddings of a list whose utterances may lie in several sets."""
+        parts = [self.extract(source.data, source.rows, only=only) or {} for source in sources]
+        if not parts:
+            return {}
+        list_order = np.argsort(np.concatenate([source.members for source in sources]))
+        return {name: _join([part[name] for part in parts], list_order) for name in parts[0]}
+
+    def vectors(self, branches: Sequence[Branch], data: DataDir, rows: np.ndarray) -> list[np.ndarray]:
+        """Each branch's embeddings (len(rows), E)."""
+        extracted = self.extract_all([AudioSource.of(data, rows)], only=branches)
+        tables = [branch.embeddings(data.ids.take(rows), extracted) for branch in branches]
+        return [table.vectors[table.rows] for table in tables]
+
+
+def _join(tables: Sequence[EmbeddingTable], order: np.ndarray) -> EmbeddingTable:
+    if len(tables) == 1:  # the usual case needs no copy
+        return replace(tables[0], rows=tables[0].rows[order])
+    vectors = np.concatenate([table.vectors[table.rows] for table in tables])
+    scores = np.concatenate([table.scores[table.rows] for table in tables])
+    return EmbeddingTable(vectors, scores, order)

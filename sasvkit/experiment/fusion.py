@@ -7,8 +7,10 @@ from pathlib import Path
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.storage import Record, file_digest, locked, read_record, write_record
-from sasvkit.experiment.folder import Experiment, StoredBranch
-from sasvkit.experiment.freshness import SCORES, STAMP, Freshness, scored_sets
+from sasvkit.branches.interface import Branch
+from sasvkit.experiment.folder import Experiment
+from sasvkit.experiment.freshness import Freshness
+from sasvkit.experiment.scored_set import SCORES, STAMP, scored_sets
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.inputs import Inputs, read_inputs
 from sasvkit.fusion.rules import UNFUSED
@@ -20,7 +22,7 @@ from sasvkit.metrics.costs import DEFAULT_COSTS, CostModel
 class SystemBranches:
     """The branches that make one system: ASV and CM ones, or else those of task sasv."""
 
-    def __init__(self, experiment: Experiment, branches: Sequence[StoredBranch], freshness: Freshness | None = None):
+    def __init__(self, experiment: Experiment, branches: Sequence[Branch], freshness: Freshness | None = None):
         self.experiment, self.freshness = experiment, freshness or Freshness(experiment)
         self.asv, self.cm, alone = ([b for b in branches if b.task == task] for task in ("asv", "cm", "sasv"))
         if alone and not (self.asv and self.cm):
@@ -32,7 +34,7 @@ class SystemBranches:
             )
         self.branches = [*self.asv, *self.cm]
 
-    def stamp(self, branch: StoredBranch, name: str) -> Record:
+    def stamp(self, branch: Branch, name: str) -> Record:
         return read_record(branch.folder / name / STAMP)
 
     def fault(self, name: str) -> str:
@@ -75,8 +77,8 @@ class SystemBranches:
 def fusion_stale_reason(experiment: Experiment, fusion: Fusion, freshness: Freshness) -> str:
     """Why a stored fusion no longer holds; empty if it does. A packed system has no dev scores left to check."""
     for name, known in fusion.branches.items():
-        branch, dev = experiment.slot(name), fusion.dev.get("name")
-        if not branch.finished or branch.digest != known["digest"]:
+        branch, dev = experiment.find_branch(name), fusion.dev.get("name")
+        if branch is None or branch.digest != known["digest"]:
             return f"the branch {name} has changed"
         if dev and (stamp := read_record(branch.folder / dev / STAMP)):
             if stamp["scores"] != fusion.dev["scores"][name]:

@@ -1,29 +1,14 @@
 """What every frozen encoder offers, and the unprompted pass that branches share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from sasvkit.base.records import BackboneInfo
 from sasvkit.base.storage import digest
 
 Prepared = tuple[Tensor, ...]
-
-
-@dataclass(frozen=True)
-class BackboneInfo:
-    """`marks` identify the weights: one for the input stage, then one for each loaded layer."""
-
-    source: str
-    revision: str | None
-    width: int
-    waveform: bool
-    marks: list[str]
-
-    @property
-    def depth(self) -> int:
-        return len(self.marks) - 1
 
 
 def mark(tensors: Iterable[Tensor]) -> str:

@@ -9,7 +9,8 @@ from torch import nn
 
 from sasvkit.base.errors import SasvkitError, shorten
 from sasvkit.base.hub import fetch
-from sasvkit.models.backbone import Backbone, BackboneInfo
+from sasvkit.base.records import BackboneInfo
+from sasvkit.models.backbone import Backbone
 from sasvkit.models.conformer_weights import load_conformer
 from sasvkit.models.runtime import Runtime
 from sasvkit.models.wav2vec2 import MODEL_TYPES, load_wav2vec2
@@ -35,7 +36,13 @@ def _read(source: str, revision: str | None, layers: int | None) -> Backbone:
         # Not pinned to a commit: several of these models have safetensors only on a branch that transformers finds.
         backbone, marks = load_wav2vec2(source, revision, depth, complete=depth == full_depth)
     source, revision = (str(folder.resolve()), None) if local else (source, revision)
-    backbone.info = BackboneInfo(source, revision, settings["hidden_size"], kind in MODEL_TYPES, marks)
+    backbone.info = BackboneInfo(
+        source=source,
+        revision=revision,
+        width=settings["hidden_size"],
+        waveform=kind in MODEL_TYPES,
+        fingerprints=marks,
+    )
     return backbone
 
 

@@ -10,7 +10,8 @@ from torch.utils.checkpoint import checkpoint
 from sasvkit.audio.windows import Windowing
 from sasvkit.base.config import Config, ModelConfig
 from sasvkit.base.errors import SasvkitError
-from sasvkit.models.backbone import Backbone, BackboneInfo, Prepared, Trunk
+from sasvkit.base.records import BackboneInfo
+from sasvkit.models.backbone import Backbone, Prepared, Trunk
 from sasvkit.models.baselines.aasist import Aasist
 from sasvkit.models.baselines.ecapa import Ecapa
 from sasvkit.models.baselines.embedding_fusion import EmbeddingFusion

@@ -1,15 +1,12 @@
 """The README of a packed system."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from sasvkit.base.errors import SasvkitError
-from sasvkit.experiment.folder import Experiment, StoredBranch
+from sasvkit.base.records import BackboneInfo, TrainingData
+from sasvkit.branches.interface import Branch
 from sasvkit.fusion.fitted import Fusion, operating_point_table
-from sasvkit.report.tables import summary_tables
 from sasvkit.report.text_table import TextTable
-from sasvkit.stages.evaluate import from_experiment
 
 INTRODUCTION = """---
 library_name: sasvkit
@@ -18,7 +15,7 @@ tags: [speaker-verification, anti-spoofing]
 
 # Spoofing-aware speaker verification
 
-A system trained with sasvkit. It holds prompts, heads, the fusion rule and thresholds; the frozen backbone is fetched
+A system made with sasvkit. It holds its branches, the fusion rule and the thresholds; a frozen backbone is fetched
 on first use. Give this folder's path, or its Hugging Face id, as `SYSTEM`:
 
 ```bash
@@ -27,26 +24,38 @@ sasvkit verify --exp SYSTEM --enroll enrolment.wav test.wav
 
 The thresholds hold for audio like the dev set's. Other microphones, languages and attacks give other error rates.
 """
+HEADERS = ["Branch", "Task", "Backbone", "Layers", "Parameters", "Training data"]
 
 
-def _row(branch: StoredBranch) -> list[str]:
-    backbone, data, counts = (branch.record[key] for key in ("backbone", "data", "parameters"))
-    name = "none"
-    if backbone:
-        source = Path(backbone["source"])
-        name = f"{source.name if source.is_absolute() else source}, revision {backbone['revision'] or 'unknown'}"
-    speakers = f", {data['speakers']:,} speakers" if data["speakers"] else ""
-    trained = f"{data['name']}: {data['utterances']:,} utterances ({data['spoofed']:,} spoofed){speakers}"
-    layers = str(max(len(branch.marks) - 1, 0))
-    return [branch.name, branch.task, name, layers, f"{counts['prompts'] + counts['head']:,}", trained]
+def _backbone(backbone: BackboneInfo | None) -> str:
+    if backbone is None:
+        return "none"
+    source = Path(backbone.source)
+    name = source.name if source.is_absolute() else source  # a local path is nobody else's business
+    return f"{name}, revision {backbone.revision or 'unknown'}"
 
 
-def model_card(experiment: Experiment, branches: Sequence[StoredBranch], fusion: Fusion) -> str:
-    headers = ["Branch", "Task", "Backbone", "Layers", "Parameters", "Training data"]
-    grids = [TextTable("Branches", headers, [_row(branch) for branch in branches]), operating_point_table(fusion)]
-    with suppress(SasvkitError):  # a system that is itself a pack has no scores
-        if results := [result for result in from_experiment(experiment, None, fusion.costs) if result.fusion]:
-            for result in results:
-                result.measure(fusion.costs, ["adcf", "eer"])
-            grids += summary_tables(results, [])
-    return "\n".join([INTRODUCTION, *(grid.markdown() for grid in grids)])
+def _training_data(data: TrainingData | None) -> str:
+    if data is None:
+        return "-"
+    speakers = f", {data.speakers:,} speakers" if data.speakers else ""
+    return f"{data.name}: {data.utterances:,} utterances ({data.spoofed:,} spoofed){speakers}"
+
+
+def _row(branch: Branch) -> list[str]:
+    summary = branch.summary
+    layers = summary.backbone.depth if summary.backbone else 0
+    parameters = f"{summary.parameters.prompts + summary.parameters.head:,}" if summary.parameters else "-"
+    return [
+        branch.name,
+        branch.task,
+        _backbone(summary.backbone),
+        str(layers),
+        parameters,
+        _training_data(summary.data),
+    ]
+
+
+def model_card(branches: Sequence[Branch], fusion: Fusion, results: Sequence[TextTable]) -> str:
+    tables = [TextTable("Branches", HEADERS, [_row(branch) for branch in branches]), operating_point_table(fusion)]
+    return "\n".join([INTRODUCTION, *(table.markdown() for table in [*tables, *results])])

@@ -10,13 +10,13 @@ import jinja2
 from matplotlib.figure import Figure
 
 from sasvkit.base.storage import locked, write_bytes, write_text
-from sasvkit.experiment.folder import StoredBranch
+from sasvkit.branches.interface import Branch
 from sasvkit.report.plots import branch_figures, result_figures
 from sasvkit.report.tables import breakdown_tables, summary_tables
 from sasvkit.stages.evaluate import Result
 
 
-def write_report(folder: Path, results: Sequence[Result], branches: Sequence[StoredBranch] = ()) -> None:
+def write_report(folder: Path, results: Sequence[Result], branches: Sequence[Branch] = ()) -> None:
     plots: dict[str, bytes] = {}
 
     def pictures(figures: Iterable[tuple[str, Figure]]) -> list[tuple[str, str]]:
@@ -33,7 +33,7 @@ def write_report(folder: Path, results: Sequence[Result], branches: Sequence[Sto
         (f"{result.system} {result.set}", pictures(result_figures(result)), list(breakdown_tables(result)))
         for result in detailed
     ]
-    sections += [(f"Training of {b.name}", pictures(branch_figures(b)), []) for b in branches if not b.imported]
+    sections += [(f"Training of {b.name}", pictures(branch_figures(b)), []) for b in branches if b.summary.history]
     template = jinja2.Template(files(__package__).joinpath("report.html.jinja").read_text("utf-8"), autoescape=True)
     grids = [*summary, *(grid for result in results for grid in breakdown_tables(result))]
     with locked(folder), locked(folder / "plots"):

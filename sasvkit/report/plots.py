@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from sasvkit.base.labels import NONTARGET, SPOOF, TARGET, TRIAL_LABELS
-from sasvkit.experiment.folder import StoredBranch
+from sasvkit.branches.interface import Branch
 from sasvkit.metrics.curve import Curve
 from sasvkit.metrics.measure import Scored
 from sasvkit.stages.evaluate import Result
@@ -81,8 +81,8 @@ def result_figures(result: Result) -> Iterator[tuple[str, Figure]]:
         yield "ASV and CM scores with the decision boundary", plane(result, scored.asv, scored.cm)
 
 
-def branch_figures(branch: StoredBranch) -> Iterator[tuple[str, Figure]]:
-    if history := branch.record.get("history"):
+def branch_figures(branch: Branch) -> Iterator[tuple[str, Figure]]:
+    if history := [epoch.model_dump() for epoch in branch.summary.history]:
         epochs = np.arange(1, len(history) + 1)
         warm = sum(entry["phase"] == "warm-up" for entry in history)
         for title, keys, scale in [("Loss", ("loss", "dev_loss"), 1), ("Dev EER (%)", ("dev_eer",), 100)]:
@@ -97,7 +97,7 @@ def branch_figures(branch: StoredBranch) -> Iterator[tuple[str, Figure]]:
             axes.set_ylim(bottom=0)
             axes.legend()
             yield title, figure
-    if streams := branch.record.get("layer_weights"):
+    if streams := branch.summary.layer_weights:
         figure, width = _figure(), 0.8 / len(streams)
         axes = figure.subplots(subplot_kw={"xlabel": "Layer", "ylabel": "Weight"})
         for number, (name, weights) in enumerate(streams.items()):

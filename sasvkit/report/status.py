@@ -1,72 +1,115 @@
 """`info`: what an experiment holds, what is finished and what is stale."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
+from sasvkit.base.config_file import load_saved_config
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import Record, read_arrays
-from sasvkit.experiment.folder import Experiment, StoredBranch
-from sasvkit.experiment.freshness import Freshness, scored_sets
+from sasvkit.base.records import CheckpointRecord
+from sasvkit.branches.folder import BranchFolder
+from sasvkit.branches.kinds import open_branch
+from sasvkit.experiment.folder import Experiment
+from sasvkit.experiment.freshness import Freshness
 from sasvkit.experiment.fusion import SystemBranches, fused_stale_reason, fusion_stale_reason
+from sasvkit.experiment.scored_set import scored_sets
 from sasvkit.fusion.fitted import Fusion, operating_point_table
 from sasvkit.report.text_table import TextTable
 
 
-def _state(fault: str) -> str:
-    return f"stale: {fault}" if fault else "current"
+@dataclass
+class BranchStatus:
+    """`scores` has the state of each scored set."""
+
+    task: str
+    state: str
+    backbone: str | None = None
+    layers: int | None = None
+    parameters: dict[str, int] | None = None
+    scores: dict[str, str] = field(default_factory=dict)
 
 
-def _branch(branch: StoredBranch, freshness: Freshness) -> Record:
-    state = "imported" if branch.imported else "finished" if branch.finished else "unfinished"
-    if branch.checkpoint_path.is_file():
-        step = read_arrays(branch.checkpoint_path, record_only=True)[1]["progress"]["step"]
-        state += f", {'training again ' * branch.finished}at step {step}"
-    record = branch.record if branch.finished else {}
-    sets = scored_sets(branch.folder) if branch.finished else []
-    return {
-        "task": branch.task,
-        "state": state,
-        "backbone": (record.get("backbone") or {}).get("source"),
-        "layers": max(len(branch.marks) - 1, 0) if branch.finished else None,
-        "parameters": record.get("parameters"),
-        "scores": {name: _state(freshness.stale_reason(branch, name)) for name in sets},
-    }
+@dataclass
+class FusionStatus:
+    method: str
+    branches: list[str]
+    state: str
+    operating_points: dict[str, Any]
+    scores: dict[str, str]
 
 
-def status(experiment: Experiment) -> Record:
-    if not (branches := experiment.all_branches()):
+@dataclass
+class Status:
+    """Its fields are those of `info --json`."""
+
+    branches: dict[str, BranchStatus]
+    fusion: FusionStatus | None
+
+
+def _state(stale_reason: str) -> str:
+    return f"stale: {stale_reason}" if stale_reason else "current"
+
+
+def _branch_status(folder: BranchFolder, freshness: Freshness) -> BranchStatus:
+    branch = open_branch(folder.path)
+    if branch is None:
+        found = BranchStatus(load_saved_config(folder.config_path).task, "unfinished")
+    else:
+        summary = branch.summary
+        found = BranchStatus(
+            task=branch.task,
+            state=summary.state,
+            backbone=summary.backbone.source if summary.backbone else None,
+            layers=summary.backbone.depth if summary.backbone else 0,
+            parameters=summary.parameters.model_dump() if summary.parameters else None,
+            scores={name: _state(freshness.stale_reason(branch, name)) for name in scored_sets(folder.path)},
+        )
+    if folder.checkpoint_path.is_file():
+        step = CheckpointRecord.read_header(folder.checkpoint_path).progress.step
+        found.state += f", training again at step {step}" if branch else f", at step {step}"
+    return found
+
+
+def _fusion_status(experiment: Experiment, fusion: Fusion, freshness: Freshness) -> FusionStatus:
+    stale_reason = fusion_stale_reason(experiment, fusion, freshness)
+    scores = dict.fromkeys(scored_sets(experiment.fusion_folder), _state(stale_reason))
+    if not stale_reason:
+        system = SystemBranches(experiment, experiment.branches(list(fusion.branches)), freshness)
+        scores = {name: _state(fused_stale_reason(system, fusion, name)) for name in scores}
+    return FusionStatus(fusion.method, list(fusion.branches), _state(stale_reason), fusion.operating_points, scores)
+
+
+def status(experiment: Experiment) -> Status:
+    folders = experiment.branch_folders()
+    if not folders:
         raise SasvkitError(f"{experiment.root} holds no branch; run `sasvkit train-branch` (stage 3) or give --exp.")
     freshness = Freshness(experiment)
-    result: Record = {"branches": {branch.name: _branch(branch, freshness) for branch in branches}, "fusion": None}
-    if fusion := Fusion.read(experiment.fusion_path):
-        fault = fusion_stale_reason(experiment, fusion, freshness)
-        team = None if fault else SystemBranches(experiment, experiment.branches(list(fusion.branches)), freshness)
-        sets = scored_sets(experiment.fusion_folder)
-        result["fusion"] = {
-            "method": fusion.method,
-            "branches": list(fusion.branches),
-            "state": _state(fault),
-            "operating_points": fusion.operating_points,
-            "scores": {name: _state(fused_stale_reason(team, fusion, name) if team else fault) for name in sets},
-        }
-    return result
+    branches = {folder.name: _branch_status(folder, freshness) for folder in folders}
+    fusion = Fusion.read(experiment.fusion_path)
+    return Status(branches, _fusion_status(experiment, fusion, freshness) if fusion else None)
 
 
-def status_tables(experiment: Experiment, found: Record) -> Iterator[TextTable]:
-    rows = []
-    for name, branch in found["branches"].items():
-        counts = branch["parameters"]
-        sizes = [counts["prompts"], counts["head"], counts["prompts"] + counts["head"]] if counts else [None] * 3
-        backbone = f"{branch['backbone']}, {branch['layers']} layers" if branch["backbone"] else "-"
-        rows.append([name, branch["task"], branch["state"], backbone, *("-" if n is None else f"{n:,}" for n in sizes)])
-    fusion = found["fusion"]
-    note = (
-        f"Fusion: {fusion['method']} of {', '.join(fusion['branches'])}; {fusion['state']}."
-        if fusion
-        else "No fusion yet."
-    )
-    yield TextTable("Branches", ["Branch", "Task", "State", "Backbone", "Prompts", "Head", "Parameters"], rows, [note])
-    owners = found["branches"] | ({"fusion": fusion} if fusion else {})
-    if scores := [[owner, name, state] for owner, entry in owners.items() for name, state in entry["scores"].items()]:
-        yield TextTable("Scores", ["Of", "Set", "State"], scores)
-    if (fitted := Fusion.read(experiment.fusion_path)) and fitted.operating_points:
-        yield operating_point_table(fitted)
+def _branch_row(name: str, branch: BranchStatus) -> list[str]:
+    backbone = f"{branch.backbone}, {branch.layers} layers" if branch.backbone else "-"
+    sizes = ["-", "-", "-"]
+    if branch.parameters:
+        prompts, head = branch.parameters["prompts"], branch.parameters["head"]
+        sizes = [f"{prompts:,}", f"{head:,}", f"{prompts + head:,}"]
+    return [name, branch.task, branch.state, backbone, *sizes]
+
+
+def status_tables(experiment: Experiment, found: Status) -> Iterator[TextTable]:
+    headers = ["Branch", "Task", "State", "Backbone", "Prompts", "Head", "Parameters"]
+    rows = [_branch_row(name, branch) for name, branch in found.branches.items()]
+    scores = {name: branch.scores for name, branch in found.branches.items()}
+    note = "No fusion yet."
+    if found.fusion:
+        note = f"Fusion: {found.fusion.method} of {', '.join(found.fusion.branches)}; {found.fusion.state}."
+        scores["fusion"] = found.fusion.scores
+    yield TextTable("Branches", headers, rows, [note])
+    score_rows = [[owner, name, state] for owner, states in scores.items() for name, state in states.items()]
+    if score_rows:
+        yield TextTable("Scores", ["Of", "Set", "State"], score_rows)
+    fusion = Fusion.read(experiment.fusion_path)
+    if fusion and fusion.operating_points:
+        yield operating_point_table(fusion)

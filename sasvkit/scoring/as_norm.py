@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import digest, read_arrays, write_arrays
+from sasvkit.base.records import CohortRecord
+from sasvkit.base.storage import digest
 from sasvkit.kaldi.columns import encode
 from sasvkit.scoring.pairing import Pairing, blocks, mean_embeddings
 
@@ -32,29 +33,33 @@ class Cohort:
     def path(folder: Path, name: str) -> Path:
         return folder / f"cohort-{name}.safetensors"
 
-    def store(self, folder: Path) -> str:
-        """Keep it for `verify`, under a name that its content decides."""
-        name = digest(self.vectors, self.top)
-        write_arrays(self.path(folder, name), {"vectors": self.vectors}, {"top": self.top})
-        return name
+    @property
+    def name(self) -> str:
+        return digest(self.vectors, self.top)
+
+    def store(self, folder: Path) -> None:
+        CohortRecord(top=self.top).write_with_arrays(self.path(folder, self.name), {"vectors": self.vectors})
 
     @classmethod
     def read(cls, folder: Path, name: str) -> "Cohort":
-        arrays, record = read_arrays(cls.path(folder, name))
-        return cls(arrays["vectors"], record["top"])
+        record, arrays = CohortRecord.read_with_arrays(cls.path(folder, name))
+        return cls(arrays["vectors"], record.top)
 
-    def statistics(self, vectors: np.ndarray) -> np.ndarray:
-        """(2, N): the mean and deviation of each vector's highest cosines with the cohort."""
-        result = np.empty((2, len(vectors)))
+    def _statistics(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean (N,) and deviation (N,) of each vector's highest cosines with the cohort."""
+        means, deviations = np.empty(len(vectors)), np.empty(len(vectors))
         for block in blocks(len(vectors)):
-            nearest = np.partition(vectors[block] @ self.vectors.T, -self.top, axis=1)[:, -self.top :]
-            result[:, block] = nearest.mean(1, np.float64), nearest.std(1, np.float64).clip(min=1e-6)
-        return result
-
-    def normalise(self, cosines: np.ndarray, model_statistics: np.ndarray, test_statistics: np.ndarray) -> np.ndarray:
-        by_model, by_test = ((cosines - mean) / deviation for mean, deviation in (model_statistics, test_statistics))
-        return (by_model + by_test) / 2
+            cosines = vectors[block] @ self.vectors.T
+            nearest = np.partition(cosines, -self.top, axis=1)[:, -self.top :]
+            means[block] = nearest.mean(axis=1, dtype=np.float64)
+            deviations[block] = nearest.std(axis=1, dtype=np.float64)
+        return means, deviations.clip(min=1e-6)
 
     def scores(self, pairing: Pairing, vectors: np.ndarray) -> np.ndarray:
-        models = self.statistics(pairing.model_embeddings(vectors))[:, pairing.models]
-        return self.normalise(pairing.cosines(vectors), models, self.statistics(vectors)[:, pairing.tests])
+        """The trials' cosines (T,), standardised once by the enrolment and once by the test, and averaged."""
+        cosines = pairing.cosines(vectors)
+        model_means, model_deviations = self._statistics(pairing.model_embeddings(vectors))
+        test_means, test_deviations = self._statistics(vectors)
+        by_model = (cosines - model_means[pairing.models]) / model_deviations[pairing.models]
+        by_test = (cosines - test_means[pairing.tests]) / test_deviations[pairing.tests]
+        return (by_model + by_test) / 2

@@ -23,14 +23,25 @@ def mean_embeddings(vectors: np.ndarray, members: np.ndarray, starts: np.ndarray
     for block in blocks(len(means), 256):
         bounds = starts[block.start : block.stop + 1]
         gathered = vectors[members[bounds[0] : bounds[-1]]]
-        single = len(gathered) == len(bounds) - 1
-        means[block] = gathered if single else unit(np.add.reduceat(gathered, bounds[:-1] - bounds[0]))
+        if len(gathered) == len(bounds) - 1:  # one utterance each
+            means[block] = gathered
+        else:
+            means[block] = unit(np.add.reduceat(gathered, bounds[:-1] - bounds[0]))
     return means
+
+
+def mean_embedding(vectors: np.ndarray) -> np.ndarray:
+    """One speaker's model (E,) from the embeddings (N, E) of the enrolment."""
+    return mean_embeddings(vectors, np.arange(len(vectors)), np.array([0, len(vectors)]))[0]
 
 
 @dataclass
 class Pairing:
-    """Trial t tests utterance `tests[t]` against model m = `models[t]`: `members[starts[m] : starts[m + 1]]`."""
+    """A trial list as numbers, which count the distinct `utterances`.
+
+    Trial t tests the utterance `tests[t]` against the speaker model `models[t]`. Model m is the mean of the utterances
+    `members[starts[m] : starts[m + 1]]`.
+    """
 
     utterances: pa.Array
     tests: np.ndarray
@@ -49,6 +60,12 @@ class Pairing:
             starts = np.cumsum([0, *map(len, groups)])
         rows, utterances = encode(pa.concat_arrays([trials.test, names]))
         return cls(utterances, rows[: len(trials)], models, rows[len(trials) :], starts)
+
+    @classmethod
+    def against_first(cls, count: int) -> "Pairing":
+        """Each of `count` unnamed utterances is tested against one more, which comes before them."""
+        tests = np.arange(1, count + 1)
+        return cls(pa.nulls(count + 1), tests, np.zeros_like(tests), members=np.array([0]), starts=np.array([0, 1]))
 
     def pointing_at(self, rows: np.ndarray) -> "Pairing":
         """The same pairs, for a table of embeddings in which utterance u is row `rows[u]`."""

@@ -10,8 +10,9 @@ from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.storage import Record, read_record
 from sasvkit.experiment.folder import Experiment
-from sasvkit.experiment.freshness import SCORES, STAMP, Freshness, scored_sets
+from sasvkit.experiment.freshness import Freshness
 from sasvkit.experiment.fusion import SystemBranches, fused_stale_reason, fusion_stale_reason
+from sasvkit.experiment.scored_set import SCORES, STAMP, scored_sets
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.kaldi.scores import Scores, read_own_scores, read_scores
 from sasvkit.kaldi.trials import Trials, read_key, read_trials

@@ -2,70 +2,103 @@
 
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
-from sasvkit.base.config import RuntimeConfig
-from sasvkit.base.config_file import dump_config
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import copy_file, file_digest, locked, read_record, write_record, write_text
-from sasvkit.experiment.folder import Experiment, StoredBranch
+from sasvkit.base.records import PackRecord
+from sasvkit.base.storage import copy_file, file_digest, locked, write_text
+from sasvkit.branches.folder import BranchFolder
+from sasvkit.branches.interface import Branch
+from sasvkit.branches.kinds import open_branch
+from sasvkit.experiment.folder import PACK_RECORD, Experiment
 from sasvkit.experiment.fusion import current_fusion
+from sasvkit.fusion.fitted import Fusion
 from sasvkit.report.model_card import model_card
+from sasvkit.report.tables import summary_tables
+from sasvkit.report.text_table import TextTable
 from sasvkit.scoring.as_norm import Cohort
+from sasvkit.stages.evaluate import from_experiment
 from sasvkit.system.decision import Judge
 
 
-def _copy_branch(branch: StoredBranch, target: StoredBranch) -> None:
-    if not branch.hears_audio:
-        raise SasvkitError(f"{branch.folder} depends on stored lists and cannot be moved; leave it out.")
-    write_text(target.config_path, dump_config(branch.config.model_copy(update={"runtime": RuntimeConfig()})))
-    copy_file(branch.weights_path, target.weights_path)
+def _result_tables(experiment: Experiment, fusion: Fusion) -> list[TextTable]:
+    with suppress(SasvkitError):  # a system that is itself a pack has no scores
+        results = [result for result in from_experiment(experiment, None, fusion.costs) if result.fusion]
+        for result in results:
+            result.measure(fusion.costs, ["adcf", "eer"])
+        return list(summary_tables(results, [])) if results else []
+    return []
+
+
+def _write_pack(experiment: Experiment, fusion: Fusion, root: Path) -> PackRecord:
+    branches = experiment.branches(list(fusion.branches))
+    for branch in branches:
+        branch.copy_to(root / branch.name)
+        cohort = fusion.branches[branch.name]["cohort"]
+        if cohort:
+            copy_file(Cohort.path(branch.folder, cohort), Cohort.path(root / branch.name, cohort))
+    fusion.write(Experiment(root).fusion_path)
+    write_text(root / "README.md", model_card(branches, fusion, _result_tables(experiment, fusion)))
+    paths = sorted(path for path in root.rglob("*") if path.is_file())
+    record = PackRecord(files={path.relative_to(root).as_posix(): file_digest(path) for path in paths})
+    record.write(root / PACK_RECORD)
+    return record
+
+
+def _update_pack(output: Path, earlier: PackRecord | None, staging: Path, record: PackRecord) -> None:
+    """File by file, so that a .git folder and enrolled speakers stay."""
+    for name in [PACK_RECORD, *record.files]:
+        copy_file(staging / name, output / name)
+    dropped = set(earlier.files if earlier else []) - set(record.files)
+    for path in output.rglob("*"):  # a name in the earlier record is never followed out of the folder
+        if path.relative_to(output).as_posix() in dropped:
+            path.unlink()
 
 
 def pack(experiment: Experiment, output: Path, overwrite: bool = False) -> None:
     fusion = current_fusion(experiment)
     Judge(fusion, "strict")  # refuses a system that could not decide
-    earlier = read_record(output / "pack.json")
-    if output.exists() and any(path.name[0] != "." for path in output.iterdir()) and not (earlier and overwrite):
+    earlier = PackRecord.read(output / PACK_RECORD)
+    has_files = any(output.glob("[!.]*"))
+    if has_files and not (earlier and overwrite):
         remedy = "add --overwrite" if earlier else "give a new or empty folder"
         raise SasvkitError(f"{output} is not empty; {remedy}.")
-    staging = Experiment(output.resolve().with_name(f".{uuid.uuid4().hex}.tmp"))
+    staging = output.resolve().with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        branches = experiment.branches(list(fusion.branches))
-        for branch in branches:
-            _copy_branch(branch, target := staging.slot(branch.name))
-            if cohort := fusion.branches[branch.name]["cohort"]:
-                copy_file(Cohort.path(branch.folder, cohort), Cohort.path(target.folder, cohort))
-        fusion.write(staging.fusion_path)
-        write_text(staging.root / "README.md", model_card(experiment, branches, fusion))
-        paths = sorted(path for path in staging.root.rglob("*") if path.is_file())
-        files = {path.relative_to(staging.root).as_posix(): file_digest(path) for path in paths}
-        write_record(staging.root / "pack.json", {"files": files})
-        if not output.exists():
-            staging.root.rename(output)
-            return
-        # File by file, so that a .git folder and enrolled speakers stay.
-        for name in ["pack.json", *files]:
-            copy_file(staging.root / name, output / name)
-        for path in output.glob("*/*"):
-            if path.relative_to(output).as_posix() in set(earlier.get("files", [])) - set(files):
-                path.unlink()
+        record = _write_pack(experiment, fusion, staging)
+        if output.exists():
+            _update_pack(output, earlier, staging, record)
+        else:
+            staging.rename(output)
     finally:
-        shutil.rmtree(staging.root, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
-def attach(experiment: Experiment, source: Path, name: str | None) -> StoredBranch:
-    branch, slot = StoredBranch(source), experiment.slot(name or source.resolve().name)
-    if not branch.finished:
-        raise SasvkitError(f"{source} is not a finished branch; give the folder that holds weights.safetensors.")
-    ours = [other.marks for other in experiment.all_branches() if other.finished and other.marks]
-    if branch.marks and ours and not any(all(a == b for a, b in zip(marks, branch.marks)) for marks in ours):
-        raise SasvkitError(
-            f"{source} was trained on another backbone ({branch.record['backbone']['source']}) than the branches of "
-            f"{experiment.root}; train it on the same one."
-        )
-    with locked(slot.folder, wait=False):
-        if slot.finished or slot.checkpoint_path.exists():
-            raise SasvkitError(f"{slot.folder} exists; give the branch another name with --branch.")
-        _copy_branch(branch, slot)
-    return slot
+def _refuse_other_backbone(experiment: Experiment, branch: Branch) -> None:
+    """Branches may use different numbers of layers, so only those that both use are compared."""
+    backbone = branch.summary.backbone
+    ours = [other.summary.backbone for other in experiment.finished_branches() if other.summary.backbone]
+    if backbone is None or not ours:
+        return
+    for other in filter(None, ours):
+        depth = min(backbone.depth, other.depth)
+        if backbone.fingerprints[: depth + 1] == other.fingerprints[: depth + 1]:
+            return
+    raise SasvkitError(
+        f"{branch.folder} was trained on another backbone ({backbone.source}) than the branches of "
+        f"{experiment.root}; train it on the same one."
+    )
+
+
+def attach(experiment: Experiment, source: Path, name: str | None) -> BranchFolder:
+    folder = experiment.branch_folder(name or source.resolve().name)
+    branch = open_branch(source)
+    if branch is None:
+        raise SasvkitError(f"{source} is not a finished branch; give a branch's own folder, such as exp/asv.")
+    _refuse_other_backbone(experiment, branch)
+    with locked(folder.path, wait=False):
+        if open_branch(folder.path) or folder.checkpoint_path.exists():
+            raise SasvkitError(f"{folder.path} exists; give the branch another name with --branch.")
+        branch.copy_to(folder.path)
+    return folder

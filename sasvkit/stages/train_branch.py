@@ -1,75 +1,165 @@
 """`train-branch`: decides whether to start, resume, refuse or do nothing, before torch is imported."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
 
 from sasvkit.base.config import Config
-from sasvkit.base.config_file import flatten
+from sasvkit.base.config_file import Settings
 from sasvkit.base.console import log
-from sasvkit.base.errors import SasvkitError, first_few
+from sasvkit.base.errors import SasvkitError
 from sasvkit.base.parallel import Shard
-from sasvkit.base.storage import Record, locked, read_arrays
-from sasvkit.experiment.folder import Experiment, StoredBranch
+from sasvkit.base.records import CheckpointRecord, RunIdentity, TrainingSets
+from sasvkit.base.storage import digest, locked
+from sasvkit.branches.folder import BranchFolder
+from sasvkit.branches.interface import Branch
+from sasvkit.branches.kinds import open_branch
+from sasvkit.branches.options import ModelOptions
+from sasvkit.branches.trained import TrainedFiles
+from sasvkit.experiment.extraction import Extractor
+from sasvkit.experiment.folder import DATA_ROOT, Experiment
+from sasvkit.experiment.locating import AudioSource
+from sasvkit.experiment.set_checks import remember_training_speakers, report_seen_speakers
+from sasvkit.experiment.settings import StoredSettings, config_changes, own_config
 from sasvkit.kaldi.datadir import DataDir
+from sasvkit.stages.system_settings import check_system, task_of
 from sasvkit.training.job import Job
 from sasvkit.training.training_set import TrainingSet, lists_digest
 
 
-def _differences(stored: Record, wanted: Record) -> str:
-    if stored.get("config"):  # through today's Config, so that a key added since then takes its default
-        stored = {**stored, "config": Config.model_validate(stored["config"]).identity()}
-    old, new = dict(flatten(stored.get("config", {}))), dict(flatten(wanted["config"]))
-    if changed := [f"{key} was {old.get(key)}" for key in new | old if old.get(key) != new.get(key)]:
-        return f"another config ({first_few(changed)})"
-    if stored["lists"] != wanted["lists"]:
+@dataclass(frozen=True)
+class TrainOptions:
+    """What is not given is taken from the branch's earlier run, or else from the experiment."""
+
+    task: str | None = None
+    config: Path | None = None
+    assignments: Sequence[str] = ()
+    train: Path | None = None
+    dev: Path | None = None
+    channel: int | None = None
+    device: str | None = None
+    overwrite: bool = False
+    allow_pipes: bool = False
+
+
+def _choose_config(experiment: Experiment, folder: BranchFolder, options: TrainOptions) -> Config:
+    own = None if options.config else own_config(folder)
+    task = task_of(folder.name, options.task or (own.task if own else None))
+    if options.config:
+        settings = Settings.read(options.config)
+    elif own and own.task == task:
+        settings = Settings((own.model_dump(mode="json"),), str(folder.config_path))
+    else:
+        settings = StoredSettings(experiment.root).read() or Settings()
+    config = settings.with_assignments(options.assignments).config(task)
+    check_system(config.system)
+    config.runtime.device = options.device or config.runtime.device
+    return config
+
+
+def _choose_sets(experiment: Experiment, name: str, options: TrainOptions) -> tuple[DataDir, DataDir]:
+    train, dev, channel = DATA_ROOT / "train", DATA_ROOT / "dev", None
+    earlier = experiment.choices.training_sets.get(name)
+    if earlier:
+        train, dev, channel = experiment.follow(earlier.train), experiment.follow(earlier.dev), earlier.channel
+    read = partial(DataDir.read, allow_pipes=options.allow_pipes, channel=options.channel or channel)
+    return read(options.train or train), read(options.dev or dev)
+
+
+def _input_branches(experiment: Experiment, config: Config) -> list[Branch]:
+    if not config.model.reads_embeddings:
+        return []
+    inputs = [experiment.branch(name) for name in config.model.inputs]
+    if [branch.task for branch in inputs] != ["asv", "cm"]:
+        raise SasvkitError("model.inputs must name an ASV branch and then a CM branch, such as [asv, cm].")
+    return inputs
+
+
+def _difference(stored: RunIdentity, wanted: RunIdentity) -> str:
+    """What sets the wanted run apart from the stored one; empty if they are the same run."""
+    changes = config_changes(Config.model_validate(stored.config), Config.model_validate(wanted.config))
+    if changes:
+        return f"another config ({changes})"
+    if stored.lists != wanted.lists or stored.utterances not in (None, wanted.utterances):
         return "other train or dev lists"
-    return "other input branches" if stored["inputs"] != wanted["inputs"] else ""
+    if stored.inputs != wanted.inputs:
+        return "other input branches"
+    return ""
 
 
-def _can_resume(slot: StoredBranch, identity: Record, overwrite: bool) -> bool:
-    if not slot.checkpoint_path.is_file():
+def _can_resume(folder: BranchFolder, identity: RunIdentity, overwrite: bool) -> bool:
+    if not folder.checkpoint_path.is_file():
         return False
     try:
-        difference = _differences(read_arrays(slot.checkpoint_path, record_only=True)[1]["identity"], identity)
+        stored = CheckpointRecord.read_header(folder.checkpoint_path).identity
     except SasvkitError:
         if not overwrite:
             raise
         return False
+    difference = _difference(stored, identity)
     if difference and not overwrite:
         raise SasvkitError(
-            f"{slot.folder} holds an unfinished run with {difference}. Resume it with the first command's options, "
+            f"{folder.path} holds an unfinished run with {difference}. Resume it with the first command's options, "
             "or use another --branch or --exp, or add --overwrite to start again."
         )
     return not difference
 
 
-def _is_done(slot: StoredBranch, identity: Record) -> bool:
-    if not slot.finished:
+def _is_done(folder: BranchFolder, identity: RunIdentity, train: DataDir, config: Config) -> bool:
+    branch = open_branch(folder.path)
+    if branch is None:
         return False
-    difference = "another system's output" if slot.imported else _differences(slot.record["identity"], identity)
+    if not isinstance(branch, TrainedFiles):
+        difference = "another system's model or output"
+    else:
+        difference = _difference(branch.identity, identity)
+        # A record without the digest of the utterances still has their number.
+        count = np.count_nonzero(~train.spoofed) if config.task == "asv" else len(train)
+        if not difference and branch.record.data and branch.record.data.utterances != count:
+            difference = "other train or dev lists"
     if difference:
         raise SasvkitError(
-            f"{slot.folder} is finished, with {difference}. Use another --branch or --exp, or add --overwrite "
+            f"{folder.path} is finished, with {difference}. Use another --branch or --exp, or add --overwrite "
             "to train it again."
         )
     return True
 
 
-def train_branch(
-    experiment: Experiment, name: str, config: Config, train: DataDir, dev: DataDir, overwrite: bool = False
-) -> None:
-    slot = experiment.slot(name)
-    inputs = [experiment.branch(other) for other in config.model.inputs] if config.model.reads_embeddings else []
-    identity = {
-        "config": config.identity(),
-        "lists": lists_digest(train.path, dev.path),
-        "inputs": [[branch.name, branch.digest] for branch in inputs],
-    }
-    with locked(slot.folder, wait=False) if Shard.of().index == 0 else nullcontext():
-        resumes = _can_resume(slot, identity, overwrite)
-        if not resumes and not overwrite and _is_done(slot, identity):
-            log(f"{slot.folder} is already trained.")
+def _remember_sets(experiment: Experiment, folder: BranchFolder, train: DataDir, dev: DataDir) -> None:
+    sets = TrainingSets(train=experiment.pointer(train.path), dev=experiment.pointer(dev.path), channel=train.channel)
+    with experiment.changing_choices() as choices:
+        choices.training_sets[folder.name] = sets
+    remember_training_speakers(folder, train)
+    report_seen_speakers(folder, AudioSource.of(dev, np.arange(len(dev))))
+
+
+def train_branch(experiment: Experiment, name: str, options: TrainOptions) -> None:
+    folder = experiment.branch_folder(name)
+    config = _choose_config(experiment, folder, options)
+    train, dev = _choose_sets(experiment, name, options)
+    inputs = _input_branches(experiment, config)
+    identity = RunIdentity(
+        config=config.identity(),
+        lists=lists_digest(train.path, dev.path),
+        utterances=digest(train.ids.to_pylist(), dev.ids.to_pylist(), train.channel),
+        inputs=[(branch.name, branch.digest) for branch in inputs],
+    )
+    leads = Shard.of().index == 0
+    with locked(folder.path, wait=False) if leads else nullcontext():
+        resumes = _can_resume(folder, identity, options.overwrite)
+        if not resumes and not options.overwrite and _is_done(folder, identity, train, config):
+            log(f"{folder.path} is already trained.")
             return
-        job = Job(experiment, slot, config, TrainingSet(train, config), dev, inputs, identity, resumes)
+        training_set = TrainingSet(train, config)
+        if leads:
+            _remember_sets(experiment, folder, train, dev)
+        extractor = Extractor(experiment, inputs, ModelOptions(config.runtime.device))
+        cache_root = Path(config.runtime.cache_dir or experiment.root / "cache")
+        job = Job(folder, config, training_set, dev, identity, resumes, cache_root, partial(extractor.vectors, inputs))
         from sasvkit.training.run import run
 
         run(job)

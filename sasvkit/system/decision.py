@@ -8,8 +8,7 @@ import numpy as np
 from sasvkit.base.errors import SasvkitError
 from sasvkit.fusion.fitted import OPERATING_POINTS, Fusion
 
-Reason = Literal["same speaker", "another speaker", "spoofed", "another speaker or spoofed"]
-CERTAINLY_GENUINE = 1e4  # a CM logit
+Reason = Literal["same speaker", "another speaker", "spoofed", "inconclusive", "another speaker or spoofed"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,8 @@ class Decision:
 
 
 class Judge:
+    """Decides at one operating point of a fusion. `origin` says where the threshold came from."""
+
     def __init__(self, fusion: Fusion, operating_point: str) -> None:
         if not fusion.operating_points:
             raise SasvkitError(
@@ -34,31 +35,41 @@ class Judge:
             )
         if operating_point not in fusion.operating_points:
             raise SasvkitError(f"no operating point '{operating_point}'; use {' or '.join(fusion.operating_points)}.")
-        self.fusion, self.point = fusion, fusion.operating_points[operating_point]
-        self.threshold: float = self.point["threshold"]
+        point = fusion.operating_points[operating_point]
+        self.fusion = fusion
+        self.threshold: float = point["threshold"]
         self.origin = {
             "operating_point": operating_point,
             "meaning": OPERATING_POINTS[operating_point],
             "method": fusion.method,
             "dev_set": fusion.dev.get("name"),
             "dev_trials": fusion.dev["trials"],
-            **{f"dev_{kind}_rate": self.point[kind] for kind in ("miss", "nontarget", "spoof")},
+            "dev_miss_rate": point["miss"],
+            "dev_nontarget_rate": point["nontarget"],
+            "dev_spoof_rate": point["spoof"],
         }
 
-    def cannot_pass(self, cm: np.ndarray) -> np.ndarray:
-        """Where no ASV score could bring acceptance."""
-        return self.fusion.best_case(cm) <= self.threshold
+    def cm_decides_alone(self, cm: np.ndarray) -> np.ndarray:
+        """Where the CM hears a spoof, and no ASV score could bring acceptance."""
+        hears_a_spoof = cm <= self.fusion.equal_error_thresholds["cm"]
+        cannot_pass = self.fusion.best_case(cm) <= self.threshold
+        return hears_a_spoof & cannot_pass
+
+    def _why_rejected(self, asv: float, cm: float | None) -> Reason:
+        """A task is blamed only if its own score is below its own threshold, at which its errors on dev are equal."""
+        if cm is None:
+            return "another speaker or spoofed"
+        thresholds = self.fusion.equal_error_thresholds
+        if cm <= thresholds["cm"]:
+            return "spoofed"
+        if asv <= thresholds["asv"]:
+            return "another speaker"
+        return "inconclusive"
 
     def decide(self, test: str, asv: float | None, cm: float | None) -> Decision:
         if asv is None:
             return Decision(test, False, "spoofed", None, cm, None, self.threshold)
-        score, if_genuine = self.fusion.apply(np.array([asv, asv]), np.array([cm or 0.0, CERTAINLY_GENUINE])).tolist()
-        accepted, limits = score > self.threshold, self.fusion.equal_error_thresholds
-        reason: Reason
-        if accepted or cm is None:
-            reason = "same speaker" if accepted else "another speaker or spoofed"
-        else:
-            tipped_by_cm = asv > limits["asv"] and if_genuine > self.threshold
-            spoofed = cm <= limits["cm"] or tipped_by_cm or self.cannot_pass(np.array([cm]))[0]
-            reason = "spoofed" if spoofed else "another speaker"
+        [score] = self.fusion.apply(np.array([asv]), np.array([cm or 0.0])).tolist()
+        accepted = score > self.threshold
+        reason = "same speaker" if accepted else self._why_rejected(asv, cm)
         return Decision(test, accepted, reason, asv, cm, score, self.threshold)

@@ -1,161 +1,197 @@
-"""A trained system: embed, detect, enrol and verify. The CLI and the Python API are both this class."""
+"""A finished system: embed, detect, enrol and verify. The CLI and the Python API are both this class."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 
 from sasvkit.base.errors import SasvkitError
+from sasvkit.base.records import FusionRecord
+from sasvkit.branches.interface import AudioBranch, EmbeddingTable, TrialInputs, audio_branches
+from sasvkit.branches.loading import LoadedBranches
 from sasvkit.branches.options import ModelOptions
-from sasvkit.experiment.folder import Experiment, StoredBranch
+from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.fusion import current_fusion
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.scoring.as_norm import Cohort
-from sasvkit.scoring.pairing import unit
+from sasvkit.scoring.pairing import Pairing, mean_embedding
+from sasvkit.scoring.pooling import Embedded
 from sasvkit.system.decision import Decision, Judge
-from sasvkit.system.recordings import Batch, Recording, as_list, is_single, name_of, read_recordings
-from sasvkit.system.speakers import Speakers
+from sasvkit.system.recordings import Batch, Group, Recording, RecordingReader, is_single
+from sasvkit.system.speakers import Speakers, Voiceprint
 
-if TYPE_CHECKING:
-    from sasvkit.models.inference import NetworkRunner
-    from sasvkit.scoring.pooling import Embedded
-
-RECORDINGS_AT_ONCE = 64
+SPEAKER_TASKS = ("asv", "sasv")
 
 
 class System:
     def __init__(
         self, source: str | os.PathLike[str], options: ModelOptions, speakers: str | os.PathLike[str] | None = None
     ) -> None:
-        self.experiment, self._options = Experiment.open(source), options
-        self._speakers_folder = (
-            Path(speakers) if speakers else Path(source) / "speakers" if Path(source).is_dir() else None
-        )
+        # Paths are made absolute, since models load later and the program may have changed its folder by then.
+        self.experiment = Experiment(Experiment.open(source).root.absolute())
+        self._speakers_folder = Path(speakers).absolute() if speakers else None
+        if not speakers and Path(source).is_dir():
+            self._speakers_folder = self.experiment.root / "speakers"
+        backbones = tuple(os.path.abspath(name) if os.path.isdir(name) else name for name in options.backbones)
         self._branches = {branch.name: branch for branch in self.experiment.branches()}
+
+        record = FusionRecord.read(self.experiment.fusion_path)
+        self._expects_narrowband = bool(record and record.dev.narrowband)
+        deciding = [branch for name, branch in self._branches.items() if record is None or name in record.branches]
+        self._models = LoadedBranches(audio_branches(deciding), replace(options, backbones=backbones))
 
     @cached_property
     def fusion(self) -> Fusion:
         return current_fusion(self.experiment)
 
     @cached_property
-    def _embedders(self) -> list["NetworkRunner"]:
-        from sasvkit.branches.trained_loading import load_embedders
-        from sasvkit.models.runtime import Runtime
-
-        options = self._options
-        members = [branch for branch in self._branches.values() if branch.hears_audio]
-        runtime = Runtime.choose(options.device, options.precision, bool(options.compile))
-        return load_embedders(members, runtime, options.backbone)
-
-    def _hearing(self, name: str) -> StoredBranch:
-        branch = self._branches.get(name) or self.experiment.branch(name)
-        if not branch.hears_audio:
-            raise SasvkitError(
-                f"{branch.folder} scores stored lists and cannot hear new audio; fuse without it (--branch)."
-            )
-        return branch
-
-    def _members(self, *tasks: str) -> list[StoredBranch]:
-        """The fusion's branches of those tasks."""
-        return [self._hearing(name) for name, known in sorted(self.fusion.branches.items()) if known["task"] in tasks]
-
-    def _only(self, name: str | None, *tasks: str) -> StoredBranch:
-        names = [name] if name else [other for other, branch in self._branches.items() if branch.task in tasks]
-        if tasks[0] in names or len(names) == 1:
-            return self._hearing(tasks[0] if tasks[0] in names else names[0])
-        raise SasvkitError(f"the system has {len(names)} {tasks[0]} branches; name one with branch=...")
-
-    def _hear(self, signals: Sequence[np.ndarray], branches: Sequence[StoredBranch]) -> list["Embedded"]:
-        outputs: dict[str, Embedded] = {}
-        for embedder in self._embedders if branches else []:
-            if names := [branch.name for branch in branches if branch.name in embedder.branches]:
-                outputs |= {name: it.pooled() for name, it in embedder(signals, names).items()}
-        for name, output in outputs.items():
-            if not np.isfinite(output.embeddings.sum() + output.scores.sum()):
-                raise SasvkitError(f"the branch {name} gives NaN; train it again.")
-        return [outputs[branch.name] for branch in branches]
-
-    @staticmethod
-    def _groups(
-        audio: Any, sample_rate: int | None, decisive: bool = False
-    ) -> Iterator[tuple[list[str], list[np.ndarray]]]:
-        if not (recordings := as_list(audio)):
-            raise SasvkitError("no recording was given.")
-        for start in range(0, len(recordings), RECORDINGS_AT_ONCE):
-            group = recordings[start : start + RECORDINGS_AT_ONCE]
-            names = [name_of(recording, number) for number, recording in enumerate(group, start)]
-            yield names, read_recordings(group, sample_rate, start, decisive)
-
-    def embed(
-        self, audio: Recording | Batch, sample_rate: int | None = None, *, branch: str | None = None
-    ) -> np.ndarray:
-        """The unit-length speaker embedding (E,) of one recording, or (N, E) for a list."""
-        chosen = [self._only(branch, "asv", "sasv")]
-        vectors = np.concatenate(
-            [self._hear(group, chosen)[0].embeddings for _, group in self._groups(audio, sample_rate)]
-        )
-        return vectors[0] if is_single(audio) else vectors
-
-    @overload
-    def detect(self, audio: Recording, sample_rate: int | None = None, *, branch: str | None = None) -> float: ...  # type: ignore[overload-overlap]
-    @overload
-    def detect(self, audio: Batch, sample_rate: int | None = None, *, branch: str | None = None) -> np.ndarray: ...
-    def detect(self, audio: Any, sample_rate: int | None = None, *, branch: str | None = None) -> float | np.ndarray:
-        """The CM's logit, higher for genuine speech: a number for one recording, or (N,) for a list."""
-        chosen = [self._only(branch, "cm")]
-        if chosen[0].task != "cm":
-            raise SasvkitError(f"{chosen[0].name} is no CM branch; name one with branch=...")
-        scores = np.concatenate([self._hear(group, chosen)[0].scores for _, group in self._groups(audio, sample_rate)])
-        return float(scores[0]) if is_single(audio) else scores
-
-    @cached_property
     def speakers(self) -> Speakers:
         if self._speakers_folder is None:
             raise SasvkitError("a system from the hub cannot keep speakers itself; name a folder with --speakers.")
-        return Speakers(self._speakers_folder, self._members("asv", "sasv"))
-
-    def _model(self, audio: Recording | Batch, sample_rate: int | None) -> list[np.ndarray]:
-        """Each speaker branch's mean embedding of enrolment audio, none of which may be spoofed."""
-        voices, detectors, sums = self._members("asv", "sasv"), self._members("cm"), []
-        for names, signals in self._groups(audio, sample_rate, decisive=True):
-            outputs = self._hear(signals, [*voices, *detectors])
-            sums.append([output.embeddings.sum(0) for output in outputs[: len(voices)]])
-            for name, score in zip(names, _mean([it.scores for it in outputs[len(voices) :]]) if detectors else []):
-                if score <= (limit := self.fusion.equal_error_thresholds["cm"]):
-                    raise SasvkitError(
-                        f"the enrolment {name} seems spoofed (CM score {score:.2f}, threshold {limit:.2f}); "
-                        "enrol with genuine speech."
-                    )
-        return [unit(np.sum(parts, axis=0)) for parts in zip(*sums)]
-
-    def enroll(
-        self, name: str, audio: Recording | Batch, sample_rate: int | None = None, *, overwrite: bool = False
-    ) -> None:
-        """Store a speaker for `verify(..., speaker=name)`."""
-        self.judge()
-        self.speakers.check_name(name, overwrite)
-        self.speakers.put(name, self._model(audio, sample_rate), overwrite)
+        return Speakers(self._speakers_folder, self._fused_branches(*SPEAKER_TASKS))
 
     def judge(self, operating_point: str = "strict") -> Judge:
         """The threshold in use and where it came from."""
         return Judge(self.fusion, operating_point)
 
+    def _audio_branch(self, name: str) -> AudioBranch:
+        branch = self._branches.get(name) or self.experiment.branch(name)
+        if not isinstance(branch, AudioBranch):
+            raise SasvkitError(
+                f"{branch.folder} scores stored lists and cannot hear new audio; fuse without it (--branch)."
+            )
+        return branch
+
+    def _fused_branches(self, *tasks: str) -> list[AudioBranch]:
+        names = [name for name, fused in sorted(self.fusion.branches.items()) if fused["task"] in tasks]
+        return [self._audio_branch(name) for name in names]
+
+    def _one_branch(self, name: str | None, *tasks: str) -> AudioBranch:
+        """The named branch; or else the one named after the first task, or the only one of those tasks."""
+        if name:
+            return self._audio_branch(name)
+        names = [other for other, branch in self._branches.items() if branch.task in tasks]
+        if tasks[0] in names:
+            return self._audio_branch(tasks[0])
+        if len(names) != 1:
+            raise SasvkitError(f"the system has {len(names)} {tasks[0]} branches; name one with branch=...")
+        return self._audio_branch(names[0])
+
+    def _reader(self, sample_rate: int | None, channel: int | None, needs_sound: bool = False) -> RecordingReader:
+        return RecordingReader(sample_rate, channel, needs_sound, self._expects_narrowband)
+
+    def _outputs(self, branch: AudioBranch, audio: Any, reader: RecordingReader) -> list[Embedded]:
+        return [self._models.embed([branch], group.signals)[branch.name] for group in reader.groups(audio)]
+
+    def embed(
+        self,
+        audio: Recording | Batch,
+        sample_rate: int | None = None,
+        *,
+        branch: str | None = None,
+        channel: int | None = None,
+    ) -> np.ndarray:
+        """The unit-length speaker embedding (E,) of one recording, or (N, E) for a list."""
+        parts = self._outputs(self._one_branch(branch, *SPEAKER_TASKS), audio, self._reader(sample_rate, channel))
+        vectors = np.concatenate([part.embeddings for part in parts])
+        return vectors[0] if is_single(audio) else vectors
+
+    @overload
+    def detect(  # type: ignore[overload-overlap]
+        self, audio: Recording, sample_rate: int | None = None, *, branch: str | None = None, channel: int | None = None
+    ) -> float: ...
+    @overload
+    def detect(
+        self, audio: Batch, sample_rate: int | None = None, *, branch: str | None = None, channel: int | None = None
+    ) -> np.ndarray: ...
+    def detect(
+        self, audio: Any, sample_rate: int | None = None, *, branch: str | None = None, channel: int | None = None
+    ) -> float | np.ndarray:
+        """The CM's logit, higher for genuine speech: a number for one recording, or (N,) for a list."""
+        chosen = self._one_branch(branch, "cm")
+        if chosen.task != "cm":
+            raise SasvkitError(f"{chosen.name} is no CM branch; name one with branch=...")
+        parts = self._outputs(chosen, audio, self._reader(sample_rate, channel))
+        scores = np.concatenate([part.scores for part in parts])
+        return float(scores[0]) if is_single(audio) else scores
+
+    def _cm_scores(self, outputs: Mapping[str, Embedded]) -> np.ndarray | None:
+        """The system's CM score (N,) of each recording; None if it has no CM."""
+        scores = [outputs[branch.name].scores for branch in self._fused_branches("cm")]
+        return _mean(scores) if scores else None
+
+    def _refuse_spoofed(self, names: Sequence[str], outputs: Mapping[str, Embedded]) -> None:
+        scores = self._cm_scores(outputs)
+        if scores is None:
+            return
+        threshold = self.fusion.equal_error_thresholds["cm"]
+        for name, score in zip(names, scores):
+            if score <= threshold:
+                raise SasvkitError(
+                    f"the enrolment {name} seems spoofed (CM score {score:.2f}, threshold {threshold:.2f}); "
+                    "enrol with genuine speech."
+                )
+
+    def _voiceprint(self, audio: Recording | Batch, reader: RecordingReader) -> Voiceprint:
+        """Each speaker branch's mean embedding of the enrolment audio, none of which may be spoofed."""
+        speaker_branches = self._fused_branches(*SPEAKER_TASKS)
+        embeddings: dict[str, list[np.ndarray]] = {branch.name: [] for branch in speaker_branches}
+        for group in reader.groups(audio):
+            outputs = self._models.embed([*speaker_branches, *self._fused_branches("cm")], group.signals)
+            self._refuse_spoofed(group.names, outputs)
+            for name, parts in embeddings.items():
+                parts.append(outputs[name].embeddings)
+        return {name: mean_embedding(np.concatenate(parts)) for name, parts in embeddings.items()}
+
+    def enroll(
+        self,
+        name: str,
+        audio: Recording | Batch,
+        sample_rate: int | None = None,
+        *,
+        overwrite: bool = False,
+        channel: int | None = None,
+    ) -> None:
+        """Store a speaker for `verify(..., speaker=name)`."""
+        self.judge()  # refuses a system that could not decide
+        self.speakers.check_new(name, overwrite)
+        voiceprint = self._voiceprint(audio, self._reader(sample_rate, channel, needs_sound=True))
+        self.speakers.put(name, voiceprint, overwrite)
+
     @cached_property
     def _cohorts(self) -> dict[str, Cohort]:
-        names = {name: known["cohort"] for name, known in self.fusion.branches.items() if known["cohort"]}
+        names = {name: fused["cohort"] for name, fused in self.fusion.branches.items() if fused["cohort"]}
         return {name: Cohort.read(self._branches[name].folder, cohort) for name, cohort in names.items()}
 
-    def _speaker_scores(self, model: list[np.ndarray], signals: Sequence[np.ndarray]) -> np.ndarray:
-        voices, scores = self._members("asv", "sasv"), []
-        for branch, own, output in zip(voices, model, self._hear(signals, voices)):
-            cosines = np.vecdot(output.embeddings, own).clip(-1, 1)
-            if cohort := self._cohorts.get(branch.name):
-                cosines = cohort.normalise(cosines, cohort.statistics(own[None]), cohort.statistics(output.embeddings))
-            scores.append(cosines)
-        return _mean(scores)
+    def _asv_scores(self, voiceprint: Voiceprint, group: Group) -> np.ndarray:
+        """The system's ASV score (N,) of each recording. The voiceprint stands first in each table, as an enrolment."""
+        branches = self._fused_branches(*SPEAKER_TASKS)
+        outputs = self._models.embed(branches, group.signals)
+        pairing = Pairing.against_first(len(group.names))
+
+        def embeddings(name: str) -> EmbeddingTable:
+            vectors = np.vstack([voiceprint[name], outputs[name].embeddings])
+            return EmbeddingTable(vectors, np.zeros(len(vectors), np.float32), np.arange(len(vectors)))
+
+        scores = {}
+        for branch in branches:
+            scores[branch.name] = branch.score(TrialInputs(pairing, embeddings, cohort=self._cohorts.get(branch.name)))
+        return _mean(list(scores.values()))
+
+    def _decide(self, group: Group, voiceprint: Voiceprint, judge: Judge, all_scores: bool) -> list[Decision]:
+        cm = self._cm_scores(self._models.embed(self._fused_branches("cm"), group.signals))
+        undecided = list(range(len(group.names)))
+        if cm is not None and not all_scores:
+            undecided = np.flatnonzero(~judge.cm_decides_alone(cm)).tolist()
+        asv = {}
+        if undecided:
+            asv = dict(zip(undecided, self._asv_scores(voiceprint, group.take(undecided)).tolist()))
+        cm_scores = [None] * len(group.names) if cm is None else cm.tolist()
+        return [judge.decide(name, asv.get(number), cm_scores[number]) for number, name in enumerate(group.names)]
 
     @overload
     def verify(  # type: ignore[overload-overlap]
@@ -165,6 +201,7 @@ class System:
         *,
         speaker: str | None = None,
         sample_rate: int | None = None,
+        channel: int | None = None,
         operating_point: str = "strict",
         all_scores: bool = False,
     ) -> Decision: ...
@@ -176,6 +213,7 @@ class System:
         *,
         speaker: str | None = None,
         sample_rate: int | None = None,
+        channel: int | None = None,
         operating_point: str = "strict",
         all_scores: bool = False,
     ) -> list[Decision]: ...
@@ -186,6 +224,7 @@ class System:
         *,
         speaker: str | None = None,
         sample_rate: int | None = None,
+        channel: int | None = None,
         operating_point: str = "strict",
         all_scores: bool = False,
     ) -> Decision | list[Decision]:
@@ -195,17 +234,15 @@ class System:
         """
         if (enroll is None) == (speaker is None):
             raise SasvkitError("give either enrolment audio (--enroll) or an enrolled speaker (--speaker).")
-        judge, detectors, decisions = self.judge(operating_point), self._members("cm"), []
-        model = None if speaker is None else self.speakers.get(speaker)
-        for names, signals in self._groups(test, sample_rate, decisive=True):
-            model = model or self._model([] if enroll is None else enroll, sample_rate)
-            cm = _mean([output.scores for output in self._hear(signals, detectors)]) if detectors else None
-            skipped = np.zeros(len(names), bool) if cm is None or all_scores else judge.cannot_pass(cm)
-            heard = np.flatnonzero(~skipped).tolist()
-            asv = dict(zip(heard, self._speaker_scores(model, [signals[n] for n in heard]).tolist())) if heard else {}
-            decisions += [
-                judge.decide(name, asv.get(n), None if cm is None else float(cm[n])) for n, name in enumerate(names)
-            ]
+        judge = self.judge(operating_point)
+        self._fused_branches(*SPEAKER_TASKS, "cm")  # refuses a system that cannot hear, before any audio is read
+        reader = self._reader(sample_rate, channel, needs_sound=True)
+        voiceprint = None if speaker is None else self.speakers.get(speaker)
+        decisions = []
+        for group in reader.groups(test):
+            if voiceprint is None:  # only now, so that a bad test file is refused before any model loads
+                voiceprint = self._voiceprint([] if enroll is None else enroll, reader)
+            decisions += self._decide(group, voiceprint, judge, all_scores)
         return decisions[0] if is_single(test) else decisions
 
 

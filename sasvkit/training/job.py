@@ -1,21 +1,27 @@
 """What one run of training is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 from sasvkit.base.config import Config
-from sasvkit.base.storage import Record
-from sasvkit.experiment.folder import Experiment, StoredBranch
+from sasvkit.base.records import RunIdentity
+from sasvkit.branches.folder import BranchFolder
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.training.training_set import TrainingSet
 
 
 @dataclass
 class Job:
-    experiment: Experiment
-    slot: StoredBranch
+    """`input_embeddings(data, rows)` gives the embeddings (len(rows), E) of each branch that this one reads."""
+
+    folder: BranchFolder
     config: Config
     train: TrainingSet
     dev: DataDir
-    inputs: list[StoredBranch]
-    identity: Record
+    identity: RunIdentity
     resumes: bool
+    cache_root: Path
+    input_embeddings: Callable[[DataDir, np.ndarray], list[np.ndarray]]

@@ -30,7 +30,7 @@ class LayerCache:
         assert embedder.backbone is not None
         self.backbone, self.windowing, self.runtime = embedder.backbone, embedder.windowing, embedder.runtime
         self.batch_size, info = embedder.batch_size, embedder.backbone.info
-        self.folder = root / digest(FORMAT_VERSION, info.marks, self.windowing.samples, self.runtime.precision)
+        self.folder = root / digest(FORMAT_VERSION, info.fingerprints, self.windowing.samples, self.runtime.precision)
         self.entry_bytes = info.depth * self.windowing.frames // 2 * info.width * 2
 
     def _path(self, signature: int) -> Path:

@@ -14,7 +14,7 @@ from sasvkit.base.console import log, progress
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.parallel import loader_workers
 from sasvkit.base.storage import Record, write_text
-from sasvkit.experiment.folder import StoredBranch
+from sasvkit.branches.folder import BranchFolder
 from sasvkit.models.losses import Objective
 from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
@@ -68,7 +68,7 @@ def describe_epoch(entry: Record) -> str:
 
 class Trainer:
     def __init__(
-        self, learner: Learner, slot: StoredBranch, identity: Record, ranks: Ranks, skipped: Skipped, marks: list[str]
+        self, learner: Learner, slot: BranchFolder, identity: Record, ranks: Ranks, skipped: Skipped, marks: list[str]
     ) -> None:
         self.learner, self.slot, self.identity, self.ranks, self.skipped = learner, slot, identity, ranks, skipped
         self.config, self.runtime = learner.branch.config, learner.runtime
@@ -86,7 +86,7 @@ class Trainer:
             )
         self.learner.load_state_dict(self.state.weights)
         self.skipped.reasons |= self.state.progress.skipped
-        log(f"Resuming {self.slot.folder} after step {self.state.progress.step}")
+        log(f"Resuming {self.slot.path} after step {self.state.progress.step}")
 
     def run(self, phases: Sequence[Callable[[], Phase]]) -> None:
         """Train, and leave the best epoch of the last phase in the branch. A phase is built only when it is due."""
@@ -103,7 +103,7 @@ class Trainer:
             self.state.progress.skipped = self.skipped.reasons
             self.state.write(self.slot.checkpoint_path, self.identity)
             history = self.state.progress.history
-            write_text(self.slot.folder / "train.log", "".join(f"{describe_epoch(entry)}\n" for entry in history))
+            write_text(self.slot.path / "train.log", "".join(f"{describe_epoch(entry)}\n" for entry in history))
         self._saved_at = time.monotonic()
 
     def _optimiser(self, phase: Phase) -> torch.optim.Optimizer:

@@ -1,9 +1,7 @@
 """Builds a job's model and phases, trains it, and stores the branch."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,12 +9,10 @@ import torch
 from sasvkit.audio.checking import unusable_audio
 from sasvkit.base.config_file import dump_config
 from sasvkit.base.console import log
-from sasvkit.base.errors import SasvkitError
+from sasvkit.base.records import BackboneInfo
 from sasvkit.base.storage import replacing, write_arrays, write_text
-from sasvkit.branches.options import ModelOptions
-from sasvkit.experiment.extraction import Extractor
+from sasvkit.branches.kinds import open_branch, remove_branch
 from sasvkit.kaldi.datadir import MISSING, DataDir
-from sasvkit.models.backbone import BackboneInfo
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import ArcFace, Objective
 from sasvkit.models.network import BranchNetwork
@@ -54,19 +50,18 @@ def _audio_model(
     info = backbone.info if backbone else None
     torch.manual_seed(config.training.seed)
     branch = BranchNetwork(config, info)
-    cache = Path(config.runtime.cache_dir or job.experiment.root / "cache")
+    cache = job.cache_root
     return branch, AudioPhases(branch, backbone, runtime, train, dev, ranks, skipped, cache).due(), info
 
 
 def _fusion_model(job: Job, runtime: Runtime) -> tuple[BranchNetwork, Phases, None]:
-    if [branch.task for branch in job.inputs] != ["asv", "cm"]:
-        raise SasvkitError("model.inputs must name an ASV branch and then a CM branch.")
     dev = DevSet.choose(job.dev, job.config, lambda rows: np.ones(len(rows), bool))
-    extractor = Extractor(job.experiment, job.inputs, ModelOptions(job.config.runtime.device))
-    asv, cm = extractor.vectors(job.train.data, job.train.rows)
+    asv, cm = job.input_embeddings(job.train.data, job.train.rows)
     torch.manual_seed(job.config.training.seed)
     branch = BranchNetwork(job.config, None, 2 * asv.shape[1] + cm.shape[1])
-    phase = trial_phase(branch, runtime, TrialExamples(job.train, asv, cm), dev, *extractor.vectors(job.dev, dev.rows))
+    phase = trial_phase(
+        branch, runtime, TrialExamples(job.train, asv, cm), dev, *job.input_embeddings(job.dev, dev.rows)
+    )
     return branch, [lambda: phase], None
 
 
@@ -74,22 +69,22 @@ def _objective(job: Job, branch: BranchNetwork) -> Objective:
     training = job.config.training
     weights = training.class_weights
     if weights == "auto":
-        weights = (1.0, 1.0) if job.inputs else job.train.balanced_weights()
-    if job.config.task == "cm" or job.inputs:
+        weights = (1.0, 1.0) if job.identity.inputs else job.train.balanced_weights()
+    if job.config.task == "cm" or job.identity.inputs:
         return Objective(None, weights)
     return Objective(ArcFace(branch.head.size, job.train.speaker_count, training.margin, training.scale), weights)
 
 
 def _store(job: Job, trainer: Trainer, backbone: BackboneInfo | None) -> None:
     """Weights and config must never be of two runs, and the checkpoint goes only when both are in place."""
-    branch, slot, progress, train = trainer.learner.branch, job.slot, trainer.state.progress, job.train
+    branch, slot, progress, train = trainer.learner.branch, job.folder, trainer.state.progress, job.train
     counts = branch.parameter_counts()
     counts["loss"] = sum(weight.numel() for weight in trainer.learner.objective.parameters())
     record = {
         "task": job.config.task,
-        "identity": job.identity,
-        "inputs": job.identity["inputs"],
-        "backbone": backbone and asdict(backbone),
+        "identity": job.identity.model_dump(),
+        "inputs": job.identity.inputs,
+        "backbone": backbone and backbone.model_dump(),
         "width": branch.width,
         "parameters": counts,
         "history": progress.history,
@@ -107,34 +102,35 @@ def _store(job: Job, trainer: Trainer, backbone: BackboneInfo | None) -> None:
         write_arrays(weights, arrays, record)
         with replacing(slot.config_path) as config:
             write_text(config, dump_config(job.config))
-            for old in (slot.import_path, slot.imported_embeddings, slot.imported_scores, slot.weights_path):
-                old.unlink(missing_ok=True)
+            remove_branch(slot.path)
     slot.checkpoint_path.unlink()
     log(f"Wrote {slot.weights_path}, from {describe_epoch(progress.best or {})}")
 
 
 def run(job: Job) -> None:
-    settings, slot = job.config.runtime, job.slot
+    settings, slot = job.config.runtime, job.folder
     runtime = Runtime.choose(settings.device, settings.precision, settings.compile)
     if not runtime.on_gpu:
         keep_freed_memory()
     with joined(runtime.device) as ranks:
-        listing = slot.folder / "skipped.txt" if ranks.leads else None
+        listing = slot.path / "skipped.txt" if ranks.leads else None
         if listing and not job.resumes:
             listing.unlink(missing_ok=True)
         skipped = Skipped(job.config.training.max_skipped, len(job.train.rows) + len(job.dev), listing)
         branch, phases, backbone = (
-            _fusion_model(job, runtime) if job.inputs else _audio_model(job, runtime, ranks, skipped)
+            _fusion_model(job, runtime) if job.identity.inputs else _audio_model(job, runtime, ranks, skipped)
         )
         learner = Learner(branch, _objective(job, branch), runtime).to(runtime.device)
-        trainer = Trainer(learner, slot, job.identity, ranks, skipped, backbone.marks if backbone else [])
+        trainer = Trainer(
+            learner, slot, job.identity.model_dump(), ranks, skipped, backbone.fingerprints if backbone else []
+        )
         if job.resumes:
             trainer.resume()
-        if ranks.leads and not slot.finished:
+        if ranks.leads and not open_branch(slot.path):
             write_text(slot.config_path, dump_config(job.config))
         trainable = sum(weight.numel() for weight in learner.parameters())
         log(
-            f"Training {slot.folder}: {trainable:,} parameters, {len(job.train.rows):,} utterances, "
+            f"Training {slot.path}: {trainable:,} parameters, {len(job.train.rows):,} utterances, "
             f"{ranks.shard.count} x {runtime.device.type} in {runtime.precision}"
         )
         trainer.run(phases)

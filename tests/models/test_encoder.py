@@ -97,7 +97,7 @@ def test_real_wav2vec2_matches_stock():
 
 def test_only_the_needed_layers_are_loaded(backbone):
     shallow, full = build(backbone, "model.layers=2")[1], build(backbone)[1]
-    assert len(shallow.layers) == 2 and shallow.info.marks == full.info.marks[:3]
+    assert len(shallow.layers) == 2 and shallow.info.fingerprints == full.info.fingerprints[:3]
 
 
 def test_bf16_stays_close_and_returns_fp32(backbone):

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sasvkit.base.config_file import load_config
-from sasvkit.models.backbone import BackboneInfo
+from sasvkit.base.records import BackboneInfo
 from sasvkit.models.heads import dsu
 from sasvkit.models.layer_fusion import CrossLayerAttention, WeightedSum
 from sasvkit.models.linear import linear
@@ -13,7 +13,7 @@ from sasvkit.models.losses import ArcFace
 from sasvkit.models.network import BranchNetwork
 from tests.support import ROOT
 
-FULL_SIZE = BackboneInfo("", None, 1024, False, [""] * 25)
+FULL_SIZE = BackboneInfo(source="", revision=None, width=1024, waveform=False, fingerprints=[""] * 25)
 
 
 def size(recipe, task, *settings):

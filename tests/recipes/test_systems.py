@@ -42,7 +42,7 @@ def test_the_system_runs_every_stage_and_fits_a_small_set(recipes, prepared, bac
             run("augment data/train --kind", kind)
         for task in config.system.branches:
             run("train-branch --branch", task, "--config", shrunk(recipe, task, backbone))
-            losses = [entry["loss"] for entry in Experiment(Path("exp")).branch(task).record["history"]]
+            losses = [entry.loss for entry in Experiment(Path("exp")).branch(task).summary.history]
             assert min(losses[-3:]) < 0.6 * losses[0], (task, losses)
         run("score data/dev data/eval")
         run("fuse", "--branch sasv" if task == "sasv" else f"--method {config.system.fusion}")

@@ -119,7 +119,7 @@ def test_other_settings_never_replace_a_branch_unasked(train, monkeypatch):
 def test_any_number_of_utterances_trains(train, count):
     keep(count)
     run(train(), "--set training.batch_size=16 --set training.warmup.batch_size=16")
-    assert Experiment(Path("exp")).branch("cm").record["data"]["utterances"] == count
+    assert Experiment(Path("exp")).branch("cm").summary.data.utterances == count
 
 
 @pytest.mark.parametrize("warmup", [0, 1])

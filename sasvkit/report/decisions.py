@@ -1,0 +1,34 @@
+"""What `verify` prints."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sasvkit.report.text_table import TextTable
+from sasvkit.system.decision import Decision, Judge
+
+ORIGIN = (
+    "Threshold {threshold:.4f} for {method}, operating point {operating_point}, fitted on {dev_set}: there it misses "
+    "{dev_miss_rate:.1%} of targets and passes {dev_nontarget_rate:.1%} of non-targets and {dev_spoof_rate:.1%} of "
+    "spoofs."
+)
+
+
+def decisions_json(decisions: Sequence[Decision], judge: Judge) -> dict[str, Any]:
+    return {
+        "accepted": all(decision.accepted for decision in decisions),
+        "threshold": judge.threshold,
+        **judge.origin,
+        "decisions": [asdict(decision) for decision in decisions],
+    }
+
+
+def _row(decision: Decision) -> list[str]:
+    scores = ["-" if score is None else f"{score:.4f}" for score in (decision.asv, decision.cm, decision.score)]
+    return [decision.test, "accept" if decision.accepted else "reject", decision.reason, *scores]
+
+
+def decisions_table(decisions: Sequence[Decision], judge: Judge) -> TextTable:
+    headers = ["Test", "Decision", "Reason", "ASV", "CM", "Fused"]
+    note = ORIGIN.format(threshold=judge.threshold, **judge.origin)
+    return TextTable("Decisions", headers, [_row(decision) for decision in decisions], [note])
