@@ -16,7 +16,7 @@ FORMANT_SPREAD_DB = 4.0
 MAX_DELAY_FRAMES = 12
 ECHO_FRAMES = 12
 ECHO_DECAY = 0.6  # of the power, from frame to frame: a reverberation time of 0.9 s
-SURPRISE = 10.0  # how many times the predicted power a band must have to count as other speech
+SURPRISE = 12.0  # how many times the predicted power a band must have to count as other speech
 TURN_FRAMES = 31  # a turn is a second...
 TURN_SPEECH_FRAMES = 6  # ...with at least 0.2 s of speech in it
 
