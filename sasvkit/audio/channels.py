@@ -50,7 +50,7 @@ class ChannelComparison:
             return None
         powers = np.concatenate(self._powers, axis=1)
         speech = [_speech_power(power) for power in powers]
-        talking = [channel for channel, power in enumerate(speech) if _has_turn(power.any(axis=1))]
+        talking = [channel for channel, power in enumerate(speech) if _has_turn(power.max(axis=1) > 0)]
         for other in talking[1:]:
             for heard, source in [(talking[0], other), (other, talking[0])]:
                 if _has_own_speech(speech[heard], powers[heard], speech[source], powers[source]):

@@ -10,8 +10,9 @@ from sasvkit.kaldi.datadir import DataDir
 
 
 def unusable_audio(data: DataDir, rows: np.ndarray) -> dict[str, str]:
-    """Id → the reason."""
-    faults, narrowband = {}, []
+    """The id of each unusable utterance, with the message that says why."""
+    faults: dict[str, str] = {}
+    narrowband: list[str] = []
 
     def check(row: int) -> None:
         try:

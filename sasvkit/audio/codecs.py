@@ -21,6 +21,8 @@ TELEPHONE_BAND = signal.butter(6, (300, 3400), "bandpass", fs=SAMPLE_RATE, outpu
 
 @dataclass(frozen=True)
 class Codec:
+    """An encoder at one quality. `encoder`, `container` and `options` are in ffmpeg's words."""
+
     encoder: str
     container: str
     rate: int
@@ -33,8 +35,8 @@ class Codec:
         return ["-ar", str(self.rate), "-c:a", self.encoder, *bit_rate, *self.options, "-f", self.container]
 
 
-def _qualities(encoder: str, container: str, rate: int, rates: Sequence[float], *options: str) -> list[Codec]:
-    return [Codec(encoder, container, rate, kbps, options) for kbps in rates]
+def _qualities(encoder: str, container: str, rate: int, bit_rates: Sequence[float], *options: str) -> list[Codec]:
+    return [Codec(encoder, container, rate, kbps, options) for kbps in bit_rates]
 
 
 _OPUS = ("-vbr", "off", "-application", "voip")
@@ -66,16 +68,19 @@ def _ffmpeg(*arguments: str) -> str:
 def require_encoders(codecs: Iterable[Codec]) -> None:
     if not shutil.which("ffmpeg"):
         raise SasvkitError(f"codec augmentation needs ffmpeg, which is not on the PATH; {INSTALL}.")
-    if missing := sorted({codec.encoder for codec in codecs} - set(_ffmpeg("-encoders").split())):
+    available = set(_ffmpeg("-encoders").split())
+    missing = sorted({codec.encoder for codec in codecs} - available)
+    if missing:
         raise SasvkitError(f"this ffmpeg lacks the encoders {', '.join(missing)}; {INSTALL}.")
 
 
 def encode(clips: Sequence[np.ndarray], codecs: Sequence[Codec], folder: Path) -> list[Path]:
-    """One ffmpeg process for all clips, since starting it takes longer than coding a clip."""
+    """Write each clip as a coded file. One ffmpeg codes them all, since starting it takes longer than a clip."""
     inputs, outputs = [], []
     for number, (clip, codec) in enumerate(zip(clips, codecs)):
         padded = np.pad(clip, (0, TAIL))
-        padded = signal.sosfiltfilt(TELEPHONE_BAND, padded) if codec.telephone_band else padded
+        if codec.telephone_band:
+            padded = signal.sosfiltfilt(TELEPHONE_BAND, padded)
         padded.astype("<f4").tofile(folder / f"{number}.raw")
         inputs += ["-f", "f32le", "-ar", str(SAMPLE_RATE), "-i", str(folder / f"{number}.raw")]
         outputs += ["-map", str(number), *codec.arguments(), str(folder / f"{number}.coded")]
@@ -88,7 +93,8 @@ def _round_trip(clips: Sequence[np.ndarray], codecs: Sequence[Codec]) -> list[np
         files = encode(clips, codecs, Path(folder))
         inputs, outputs = [], []
         for number, (file, codec) in enumerate(zip(files, codecs)):
-            inputs += ["-f", "aac" if codec.container == "adts" else codec.container, "-i", str(file)]
+            demuxer = "aac" if codec.container == "adts" else codec.container
+            inputs += ["-f", demuxer, "-i", str(file)]
             outputs += ["-map", str(number), "-ar", str(SAMPLE_RATE), "-f", "f32le", str(file.with_suffix(".raw"))]
         _ffmpeg(*inputs, *outputs)
         return [np.fromfile(file.with_suffix(".raw"), "<f4") for file in files]
@@ -106,8 +112,11 @@ def _delay(codec: Codec) -> int:
 
 def transcode(clips: Sequence[np.ndarray], codecs: Sequence[Codec]) -> list[np.ndarray]:
     """Each clip through its codec and back, at 16 kHz, in step with the original and as long."""
+    if not clips:
+        return []
     results = []
-    for clip, codec, decoded in zip(clips, codecs, _round_trip(clips, codecs) if clips else []):
+    for clip, codec, decoded in zip(clips, codecs, _round_trip(clips, codecs)):
         delay = _delay(codec)
-        results.append(np.pad(decoded[max(delay, 0) :], (max(-delay, 0), TAIL))[: len(clip)])
+        aligned = decoded[delay:] if delay >= 0 else np.pad(decoded, (-delay, 0))
+        results.append(np.pad(aligned, (0, TAIL))[: len(clip)])
     return results

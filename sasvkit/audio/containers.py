@@ -68,7 +68,9 @@ def skip_id3(source: Source) -> Source:
         for byte in source.peek(6, 4):
             size = size << 7 | byte & 0x7F
         source = source.after(10 + size)
-    return source
+    # Some leave zeros before an MP3 too, which would hide its header from FFmpeg.
+    padding = re.match(rb"\0{4,}(?=\xff)", source.peek(0, 2**13))
+    return source.after(padding.end()) if padding else source
 
 
 def check_chunks(source: Source) -> Source:
@@ -115,14 +117,13 @@ def _require_only_metadata(layout: _ChunkFormat, source: Source, end: int) -> No
     while source.size - end > STRAY_BYTES:
         chunk = layout.next_chunk(source, end)
         name, chunk_end = layout.name_and_end(source, chunk)
-        if name.startswith((b"ID3", b"TAG", b"APET")):
-            return
-        if re.fullmatch(rb"[\w ()]{4}", name) and name != layout.audio_name and chunk_end <= source.size + 1:
+        is_chunk = re.fullmatch(rb"[\w ()]{4}", name) and chunk_end <= source.size + 1
+        if is_chunk and name != layout.audio_name and name not in _CHUNK_FORMATS:
             end = chunk_end
-        elif any(block.strip(b"\0") for block in source.blocks(end)):
-            raise UnusableAudioError(GOES_ON)
-        else:
+        elif name.startswith((b"ID3", b"TAG", b"APET")) or not any(block.strip(b"\0") for block in source.blocks(end)):
             return
+        else:
+            raise UnusableAudioError(GOES_ON)
 
 
 def refuse_second_file(source: Source, audio_start: int) -> None:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import cast
 
 import av
@@ -48,6 +48,30 @@ class Decoder:
         self._seconds_a_tick = float(self._stream.time_base or 0)
         self._is_pcm = self._codec.name.startswith("pcm_")
         self._is_ogg_vorbis = self._format == "ogg" and self._codec.name == "vorbis"
+        self._packets: Iterator[av.Packet] = container.demux()
+        self._start_ticks = self._stream.start_time or 0
+        self._unreported_start_ticks = self._find_late_start() if self._is_ogg_vorbis else 0
+
+    def _find_late_start(self) -> int:
+        """Vorbis that was split from a longer recording starts late, which FFmpeg shows only from its second page."""
+        read_ahead = []
+        first_page = None
+        first_page_end = 0
+        next_time = self._stream.duration or 0  # stays so if there is only one page
+        for packet in self._packets:
+            read_ahead.append(packet)
+            if not self._is_audio(packet) or packet.pts is None:
+                continue
+            first_page = first_page or packet.pos
+            if packet.pos != first_page:
+                next_time = packet.pts
+                break
+            first_page_end = packet.pts + (packet.duration or 0)
+        self._packets = chain(read_ahead, self._packets)
+        return max(next_time - first_page_end, 0)
+
+    def _is_audio(self, packet: av.Packet) -> bool:
+        return packet.stream is not None and packet.stream.index == self._stream.index
 
     @property
     def recorded_rate(self) -> int:
@@ -61,7 +85,12 @@ class Decoder:
     def promised_frames(self) -> int:
         """The length that the file states, or 0 where FFmpeg may only have estimated it."""
         is_stated = self._format in _LENGTH_SLACK or (self._format == "wav" and self._is_pcm)
-        return self._frames_in(self._stream.duration or 0) if is_stated else 0
+        if not is_stated or not self._stream.duration:
+            return 0
+        ticks = self._stream.duration
+        if self._format == "ogg":  # its length is the time at which it ends
+            ticks -= self._start_ticks + self._unreported_start_ticks
+        return max(self._frames_in(ticks), 0)
 
     @property
     def _stops_at_stated_end(self) -> bool:
@@ -76,7 +105,7 @@ class Decoder:
     def _seek(self, first: int) -> bool:
         """Move to somewhere before frame `first`, if the format then tells exactly where it is."""
         has_exact_times = self._format in ("flac", "mp3", "ogg") or self._is_pcm
-        if not has_exact_times or self._format in ("matroska", "asf", "voc"):
+        if not has_exact_times or self._format in ("matroska", "asf", "voc") or self._unreported_start_ticks:
             return False
         if self._stream.duration:
             first = min(first, self._frames_in(self._stream.duration))
@@ -84,33 +113,37 @@ class Decoder:
         if seconds <= 0:
             return False
         ticks = round(seconds / self._seconds_a_tick)
-        self._container.seek(ticks + (self._stream.start_time or 0), stream=self._stream)
+        self._container.seek(self._start_ticks + ticks, stream=self._stream)
+        self._packets = self._container.demux()
         return True
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         """Decode to the end, and then check that the packets were all that the file holds and promises."""
-        first_packet = last_packet = None
+        start = self._source.size
+        last_packet = None
         count = 0
         try:
-            for packet in self._container.demux():
+            for packet in self._packets:
                 if packet.is_corrupt:
                     raise UnusableAudioError(CUT_SHORT)
-                if packet.stream.index == self._stream.index:
+                if self._is_audio(packet):
                     yield from self._codec.decode(packet)
                     count += packet.size > 0
                 if count == 2 and self._is_ogg_vorbis:  # FFmpeg trims too much off the end of a file of one page
                     self._codec.flags2 |= Flags2.skip_manual
                 if packet.size and packet.pos is not None:
-                    last_packet = packet
-                    first_packet = packet if first_packet is None else first_packet
+                    start = min(start, packet.pos)
+                    if last_packet is None or packet.pos >= (last_packet.pos or 0):  # tracks may be stored apart
+                        last_packet = packet
         except av.FFmpegError:
             if self._format not in _HEADERLESS:  # where tags at the end fail to decode too
                 raise UnusableAudioError("is damaged or cut short; copy or download it again") from None
-        if first_packet is not None and last_packet is not None:
-            self._check_end(first_packet, last_packet, count)
+        if last_packet is not None:
+            self._check_end(start, last_packet, count)
 
-    def _check_end(self, first_packet: av.Packet, last_packet: av.Packet, count: int) -> None:
-        start, last_start = first_packet.pos or 0, last_packet.pos or 0
+    def _check_end(self, start: int, last_packet: av.Packet, count: int) -> None:
+        """Refuse a file that has audio after its `count` packets, which begin at byte `start`, or that lacks some."""
+        last_start = last_packet.pos or 0
         end = last_start + last_packet.size
         is_cut = False
         if self._format == "ogg":
@@ -120,7 +153,8 @@ class Decoder:
             end = last_start
         elif self._format == "mp3":  # encoders disagree on whether the header's own packet counts
             is_cut = count + 1 < containers.promised_mp3_packets(self._source, start)
-        elif self._format == "matroska":  # a recorder may pause, so times count here and not samples
+        elif self._format == "matroska" and self._stream.duration is None:  # a stream's length is only an estimate
+            # A recorder may pause, so times count here and not samples.
             reached = ((last_packet.pts or 0) + (last_packet.duration or 0)) * float(last_packet.time_base or 0)
             is_cut = reached + 0.5 < (self._container.duration or 0) / av.time_base
         elif self._is_pcm and not self._stops_at_stated_end:
@@ -149,7 +183,7 @@ class Decoder:
         queue = av.AudioFifo()
         for frame in self._frames():
             if position is None:
-                position = self._frames_in((frame.pts or 0) - (self._stream.start_time or 0))
+                position = self._frames_in((frame.pts or 0) - self._start_ticks)
             if queue.samples >= BLOCK_FRAMES:
                 block = _as_floats(queue)
                 yield position, block
@@ -223,7 +257,8 @@ def _as_floats(queue: av.AudioFifo) -> np.ndarray:
     if samples.dtype == np.uint8:
         return (samples.astype(np.float32) - 128) / 128
     if samples.dtype.kind == "i":
-        return np.multiply(samples, -1 / np.iinfo(samples.dtype).min, dtype=np.float32)
+        full_scale = 2 ** (8 * samples.itemsize - 1)
+        return np.multiply(samples, 1 / full_scale, dtype=np.float32)
     with np.errstate(over="ignore"):  # the reader refuses infinite samples
         return samples.astype(np.float32, copy=False)
 

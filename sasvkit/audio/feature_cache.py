@@ -4,62 +4,88 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
 from sasvkit.audio.frames import MEL_BINS
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import read_arrays
-from sasvkit.kaldi.ark import read_entries, read_scp
+from sasvkit.base.records import FeatureIndex
+from sasvkit.kaldi.ark import ark_names, read_entries, read_scp
 from sasvkit.kaldi.columns import encode, find, find_numbers
 from sasvkit.kaldi.datadir import DataDir
+
+NO_ENTRY = -1
 
 
 def index_path(ark: Path) -> Path:
     return ark.with_name(f"{ark.name}.index")
 
 
-def read_index(ark: Path) -> dict[str, np.ndarray] | None:
-    """Each entry's audio signature and offset, if sasvkit wrote this ark. Unreadable audio has the offset -1."""
-    return read_arrays(index_path(ark))[0] if index_path(ark).is_file() and ark.is_file() else None
+@dataclass
+class ArkIndex:
+    """What sasvkit stores beside an ark: for each utterance, the signature of its audio and its offset in the ark.
+
+    Unusable audio has the offset NO_ENTRY.
+    """
+
+    signatures: np.ndarray
+    offsets: np.ndarray
+    ark_bytes: int
+
+    @classmethod
+    def read(cls, ark: Path) -> "ArkIndex | None":
+        """None unless sasvkit wrote this ark."""
+        if not index_path(ark).is_file() or not ark.is_file():
+            return None
+        record, arrays = FeatureIndex.read_with_arrays(index_path(ark))
+        return cls(arrays["signatures"], arrays["offsets"], record.bytes)
+
+    def write(self, ark: Path) -> None:
+        arrays = {"signatures": self.signatures, "offsets": self.offsets}
+        FeatureIndex(bytes=self.ark_bytes).write_with_arrays(index_path(ark), arrays)
+
+    def offsets_of(self, signatures: np.ndarray) -> np.ndarray:
+        entries = find_numbers(signatures, self.signatures)
+        return np.where(entries >= 0, self.offsets[entries], NO_ENTRY)
 
 
 @dataclass
 class CachedFeatures:
-    """For each utterance of a data directory, its ark (or -1) and its offset there."""
+    """For each row of a data directory, its place in `arks` and its offset in that ark, or NO_ENTRY."""
 
     arks: list[str]
-    ark_of: np.ndarray
+    ark_numbers: np.ndarray
     offsets: np.ndarray
 
     @classmethod
     def find(cls, data: DataDir, rows: np.ndarray) -> "CachedFeatures":
-        cached = cls([], np.full(len(data), -1, np.int32), np.zeros(len(data), np.int64))
+        cached = cls([], np.zeros(len(data), np.int32), np.full(len(data), NO_ENTRY, np.int64))
         if not data.has("feats.scp"):
             return cached
         table = read_scp(data.path / "feats.scp")
-        listed = find(data.ids.take(rows), table["key"])
-        rows, locations = rows[listed >= 0], table["value"].take(listed[listed >= 0])
-        numbers, arks = encode(pc.replace_substring_regex(locations, r":\d+$", ""))
+        lines = find(data.ids.take(rows), table["key"])
+        rows = rows[lines >= 0]
+        locations = table["value"].take(lines[lines >= 0])
+        ark_numbers, arks = encode(ark_names(locations))
         cached.arks = arks.to_pylist()
-        for number, ark in enumerate(cached.arks):
-            members = np.flatnonzero(numbers == number)
-            if (index := read_index(Path(ark))) is None:
-                if Path(ark).exists():  # refuse a damaged or hostile ark, but never trust other tools' features
-                    list(read_entries([(data[rows[members[0]]].id, locations[members[0]].as_py())]))
-                continue
-            entries = find_numbers(data.signatures(rows[members]), index["signatures"])
-            fresh = (entries >= 0) & (index["offsets"][entries] >= 0)
-            cached.ark_of[rows[members[fresh]]] = number
-            cached.offsets[rows[members[fresh]]] = index["offsets"][entries[fresh]]
-        if unused := int((cached.ark_of[rows] < 0).sum()):
+        cached.ark_numbers[rows] = ark_numbers
+        for number, ark in enumerate(map(Path, cached.arks)):
+            members = np.flatnonzero(ark_numbers == number)
+            index = ArkIndex.read(ark)
+            if index is not None:
+                cached.offsets[rows[members]] = index.offsets_of(data.signatures(rows[members]))
+            elif ark.exists():  # other tools' features are never used, but a damaged or hostile ark is refused
+                first = members[0]
+                list(read_entries([(data[rows[first]].id, locations[first].as_py())]))
+        unused = np.count_nonzero(cached.offsets[rows] == NO_ENTRY)
+        if unused:
             log(f"{table.path}: {unused} entries are out of date or not sasvkit's; reading their audio instead.")
         return cached
 
     def read(self, row: int, name: str) -> np.ndarray | None:
-        if self.ark_of[row] < 0:
+        """The utterance's frames (T, 80), or None if they are not cached."""
+        if self.offsets[row] == NO_ENTRY:
             return None
-        ark = self.arks[self.ark_of[row]]
+        ark = self.arks[self.ark_numbers[row]]
         [(_, frames)] = read_entries([(name, f"{ark}:{self.offsets[row]}")])
         if frames.ndim != 2 or frames.shape[1] != MEL_BINS or len(frames) < 2 or not np.isfinite(frames.sum()):
             raise SasvkitError(f"{ark}: entry {name} is damaged; delete the ark and run `sasvkit extract` again.")

@@ -45,7 +45,9 @@ def _check_length(seconds: float) -> None:
         raise UnusableAudioError(f"is longer than the limit of {MAX_AUDIO_SECONDS // 3600} hours; split it")
 
 
-def _mono_blocks(blocks: Iterable[np.ndarray], rate: int, channel: int | None) -> Iterator[np.ndarray]:
+def _mono_blocks(
+    blocks: Iterable[np.ndarray], rate: int, channel: int | None, mix_any_channels: bool
+) -> Iterator[np.ndarray]:
     """From blocks (frames, channels) to blocks (frames,): the chosen channel, or else the mean of all."""
     comparison = None
     for block in blocks:
@@ -62,7 +64,7 @@ def _mono_blocks(blocks: Iterable[np.ndarray], rate: int, channel: int | None) -
             comparison = comparison or ChannelComparison(rate)
             comparison.add(block)
             yield block.mean(axis=1)
-    differing = comparison.differing_channels() if comparison else None
+    differing = comparison.differing_channels() if comparison and not mix_any_channels else None
     if differing:
         raise UnusableAudioError(
             f"has different speech on channels {differing[0]} and {differing[1]}, as a call does; "
@@ -70,14 +72,16 @@ def _mono_blocks(blocks: Iterable[np.ndarray], rate: int, channel: int | None) -
         )
 
 
-def _to_model_input(blocks: Iterable[np.ndarray], rate: int, channel: int | None) -> np.ndarray:
+def _to_model_input(
+    blocks: Iterable[np.ndarray], rate: int, channel: int | None, mix_any_channels: bool = False
+) -> np.ndarray:
     """Mix and resample blocks (frames, channels) one by one, so that only the result is ever whole in memory."""
     if not 1000 <= rate <= 768_000:
         raise UnusableAudioError(f"has the sample rate {rate} Hz, which cannot be right; check it")
     resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1) if rate != SAMPLE_RATE else None
     content = bytearray()
     lowest, highest = np.inf, -np.inf
-    for mono in _mono_blocks(blocks, rate, channel):
+    for mono in _mono_blocks(blocks, rate, channel, mix_any_channels):
         lowest = min(lowest, mono.min())
         highest = max(highest, mono.max())
         resampled = resampler.resample_chunk(mono) if resampler else mono
@@ -108,7 +112,7 @@ def _segment(blocks: Iterable[tuple[int, np.ndarray]], first: int, last: int | N
         raise UnusableAudioError(f"ends at {end / rate:.2f} s, before its segment does; mend the segments file")
 
 
-def _decode(utterance: Utterance, allow_pipes: bool) -> Audio:
+def _decode(utterance: Utterance, allow_pipes: bool, mix_any_channels: bool) -> Audio:
     from sasvkit.audio.decoding import open_decoder  # here, so that work on arrays and lists never loads FFmpeg
 
     with open_source(utterance, allow_pipes) as source, open_decoder(source) as decoder:
@@ -117,12 +121,14 @@ def _decode(utterance: Utterance, allow_pipes: bool) -> Audio:
         last = None if utterance.end is None else round(utterance.end * rate)
         _check_length(((last or decoder.promised_frames) - first) / rate)
         blocks = _segment(decoder.blocks(first, last), first, last, rate)
-        return Audio(_to_model_input(blocks, rate, utterance.channel), decoder.recorded_rate)
+        samples = _to_model_input(blocks, rate, utterance.channel, mix_any_channels)
+        return Audio(samples, decoder.recorded_rate)
 
 
-def read_audio(utterance: Utterance, allow_pipes: bool = False) -> Audio:
+def read_audio(utterance: Utterance, allow_pipes: bool = False, mix_any_channels: bool = False) -> Audio:
+    """`mix_any_channels` mixes even channels that carry different speech, which is right only for noise."""
     try:
-        return _decode(utterance, allow_pipes)
+        return _decode(utterance, allow_pipes, mix_any_channels)
     except UnusableAudioError as reason:
         name = utterance.id if utterance.id == utterance.location else f"{utterance.id} ({utterance.location})"
         raise AudioError(f"{name} {reason}.") from None

@@ -8,6 +8,8 @@ from sasvkit.kaldi.datadir import DataDir
 
 
 class Signals:
+    """Gives a row's cached frames (T, 80), or its samples (N,) if there are none or the `waveform` is needed."""
+
     def __init__(self, data: DataDir, rows: np.ndarray, waveform: bool) -> None:
         data.check_pipes(rows)
         self.data = data
@@ -16,7 +18,8 @@ class Signals:
 
     def __call__(self, row: int) -> np.ndarray:
         utterance = self.data[row]
-        if self._cached and (frames := self._cached.read(row, utterance.id)) is not None:
+        frames = self._cached.read(row, utterance.id) if self._cached else None
+        if frames is not None:
             return frames
         audio = read_audio(utterance, self.data.allow_pipes)
         if audio.is_narrowband:

@@ -4,11 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sasvkit.base.console import log
-from sasvkit.cli.options import (
-    AllowPipes,
-    Job,
-    Jobs,
-)
+from sasvkit.cli.options import AllowPipes, Channel, Job, Jobs
 
 
 def augment(
@@ -24,15 +20,18 @@ def augment(
     job: Job = None,
     jobs: Jobs = None,
     allow_pipes: AllowPipes = False,
+    channel: Channel = None,
 ) -> None:
     """Make coded, noisy or reverberant copies of a set for training."""
     from sasvkit.base.parallel import Shard, thread_count
     from sasvkit.kaldi.datadir import DataDir, augmented_folder
     from sasvkit.stages import augment as copying
 
-    recipe, shard = copying.Recipe(kind, copies, seed), Shard.of(job, jobs)
+    shard = Shard.of(job, jobs)
+    recipe = copying.Recipe(kind, copies, seed)
     recipe.use_recordings("noise", noises)
     recipe.use_recordings("reverb", rirs)
     output = output or augmented_folder(data, kind)
-    done = copying.augment(DataDir.read(data, allow_pipes), recipe, output, shard, thread_count(shard, jobs))
+    originals = DataDir.read(data, allow_pipes, channel)
+    done = copying.augment(originals, recipe, output, shard, thread_count(shard, jobs))
     log(f"Wrote {output}" if done else f"Finished {shard.name}; the last job to finish writes the lists.")

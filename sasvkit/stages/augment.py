@@ -1,8 +1,12 @@
-"""`augment`: a data directory of augmented copies. A copy's file is named after all that it is made from."""
+"""`augment`: a data directory of augmented copies.
+
+A copy's file is named by a digest of all that it is made from, so a file that exists is current and a run can resume.
+"""
 
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +14,17 @@ import soundfile
 
 from sasvkit.audio.acoustics import EFFECTS
 from sasvkit.audio.codecs import CONDITIONS, Codec, require_encoders, transcode
-from sasvkit.audio.read import SAMPLE_RATE, audio_files, read_audio, read_file
+from sasvkit.audio.read import SAMPLE_RATE, audio_files, read_audio
 from sasvkit.base.console import log, progress
 from sasvkit.base.errors import AudioError, SasvkitError
 from sasvkit.base.parallel import WHOLE, Shard, prefetch
-from sasvkit.base.storage import digest, locked, write_bytes, write_record
+from sasvkit.base.records import AugmentRecord
+from sasvkit.base.storage import digest, locked, write_bytes
 from sasvkit.kaldi.columns import strings
-from sasvkit.kaldi.datadir import DataDir
+from sasvkit.kaldi.datadir import DataDir, Utterance
 from sasvkit.kaldi.writing import utterance_lists, write_lists
 
+# A kind → its conditions, of which each copy gets one. A condition is a codec or an acoustic effect.
 KINDS = {
     "codec": ["C01", "C02", "C03", "C08", "C09", "C10", "C11"],
     "mp3": ["C05"],
@@ -40,9 +46,15 @@ class Recipe:
     recordings: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if unknown := [name for name in self.kind.split("+") if name not in KINDS]:
-            raise SasvkitError(f"unknown kind '{unknown[0]}'; use {', '.join(KINDS)}, or several joined by +.")
-        self.conditions = [condition for name in self.kind.split("+") for condition in KINDS[name]]
+        self.conditions: list[str] = []
+        for name in self.kind.split("+"):
+            if name not in KINDS:
+                raise SasvkitError(f"unknown kind '{name}'; use {', '.join(KINDS)}, or several joined by +.")
+            self.conditions += KINDS[name]
+
+    @property
+    def codecs(self) -> list[Codec]:
+        return [codec for condition in self.conditions for codec in CONDITIONS.get(condition, [])]
 
     def use_recordings(self, effect: str, folder: Path | None) -> None:
         if folder is not None:
@@ -53,6 +65,8 @@ class Recipe:
 
 @dataclass(slots=True)
 class _Copy:
+    """One copy of the original utterance in `row`."""
+
     row: int
     id: str
     seed: int
@@ -61,32 +75,42 @@ class _Copy:
 
     @property
     def skip_marker(self) -> Path:
+        """The file that stands in for the copy if the original is unusable."""
         return Path(f"{self.path}.unusable")
 
     @property
-    def settled(self) -> bool:
+    def is_done(self) -> bool:
         return Path(self.path).exists() or self.skip_marker.exists()
 
 
-def _plan(data: DataDir, signatures: np.ndarray, recipe: Recipe, audio: Path) -> list[_Copy]:
-    copies, settings = [], digest(recipe.conditions, recipe.recordings)
+def _plan(data: DataDir, signatures: np.ndarray, recipe: Recipe, folder: Path) -> list[_Copy]:
+    settings = digest(recipe.conditions, recipe.recordings)
+    copies = []
     for row, (name, signature) in enumerate(zip(data.ids.to_pylist(), signatures.tolist())):
         for number in range(1, recipe.copies + 1):
             seed = int(digest(recipe.seed, recipe.kind, name, number), 16)
             key = digest(seed, settings, signature)
             condition = recipe.conditions[seed % len(recipe.conditions)]
-            copies.append(_Copy(row, f"{name}-{recipe.kind}{number}", seed, condition, f"{audio}/{key[:2]}/{key}.flac"))
+            path = f"{folder}/{key[:2]}/{key}.flac"
+            copies.append(_Copy(row, f"{name}-{recipe.kind}{number}", seed, condition, path))
     return copies
 
 
 def _save(copy: _Copy, samples: np.ndarray) -> None:
+    unclipped = samples / max(np.abs(samples).max(), 1)
     buffer = io.BytesIO()
-    soundfile.write(buffer, samples / max(np.abs(samples).max(), 1), SAMPLE_RATE, "PCM_16", format="FLAC")
+    soundfile.write(buffer, unclipped, SAMPLE_RATE, "PCM_16", format="FLAC")
     write_bytes(Path(copy.path), buffer.getvalue())
 
 
+def _noise_or_room(path: str) -> np.ndarray:
+    """Its channels are mixed whatever they carry, because nobody is to be recognised in it."""
+    return read_audio(Utterance(path, path), mix_any_channels=True).samples
+
+
 def _make(data: DataDir, recipe: Recipe, batch: Sequence[_Copy]) -> int:
-    coded: list[tuple[_Copy, np.ndarray, Codec]] = []
+    """Write a batch of copies and return their number. Those for codecs go through ffmpeg together, at the end."""
+    to_code, clips, codecs = [], [], []
     for copy in batch:
         rng = np.random.default_rng(copy.seed)
         try:
@@ -95,18 +119,21 @@ def _make(data: DataDir, recipe: Recipe, batch: Sequence[_Copy]) -> int:
             log(f"Skipped: {error}")
             write_bytes(copy.skip_marker, b"")
             continue
-        if qualities := CONDITIONS.get(copy.condition):
-            coded.append((copy, samples, qualities[rng.integers(len(qualities))]))
+        if copy.condition in CONDITIONS:
+            qualities = CONDITIONS[copy.condition]
+            to_code.append(copy)
+            clips.append(samples)
+            codecs.append(qualities[rng.integers(len(qualities))])
         else:
             files = recipe.recordings.get(copy.condition)
-            recording = read_file(files[rng.integers(len(files))]).samples if files else None
+            recording = _noise_or_room(files[rng.integers(len(files))]) if files else None
             _save(copy, EFFECTS[copy.condition](samples, rng, recording))
-    for (copy, _, _), samples in zip(coded, transcode([entry[1] for entry in coded], [entry[2] for entry in coded])):
+    for copy, samples in zip(to_code, transcode(clips, codecs)):
         _save(copy, samples)
     return len(batch)
 
 
-def _write_directory(data: DataDir, copies: list[_Copy], output: Path) -> None:
+def _write_lists(data: DataDir, copies: list[_Copy], output: Path) -> None:
     made = [copy for copy in copies if not copy.skip_marker.exists()]
     if not made:
         raise SasvkitError(f"no utterance of {data.path} is usable; see `sasvkit validate-data --decode {data.path}`.")
@@ -121,32 +148,38 @@ def _write_directory(data: DataDir, copies: list[_Copy], output: Path) -> None:
     write_lists(output, utterance_lists(data.path, strings([copy.id for copy in made]), columns))
 
 
+def _delete_other_files(folder: Path, copies: list[_Copy]) -> None:
+    """Delete the copies that earlier runs made from other audio or with other settings."""
+    current = {copy.path for copy in copies}
+    for path in folder.glob("??/*"):
+        if str(path).removesuffix(".unusable") not in current:
+            path.unlink()
+
+
 def augment(data: DataDir, recipe: Recipe, output: Path, shard: Shard = WHOLE, threads: int = 1) -> bool:
     """Make this shard's missing copies. Return whether all are there, in which case the lists are written too."""
-    if output.resolve() == data.path.resolve() or (
-        (output / "wav.scp").exists() and not (output / "utt2uniq").exists()
-    ):
+    holds_originals = (output / "wav.scp").exists() and not (output / "utt2uniq").exists()
+    if holds_originals or output.resolve() == data.path.resolve():
         raise SasvkitError(f"{output} is a data directory of its own; give another --output.")
-    if codecs := [codec for name in recipe.conditions for codec in CONDITIONS.get(name, [])]:
-        require_encoders(codecs)
-    everything = np.arange(len(data))
-    data.check_pipes(everything)
+    if recipe.codecs:
+        require_encoders(recipe.codecs)
+    all_rows = np.arange(len(data))
+    data.check_pipes(all_rows)
     data.column("utt2spk")  # refuse a bad list before the hours of coding
-    signatures, audio = data.signatures(everything), output.resolve() / "copies"
-    copies = _plan(data, signatures, recipe, audio)
+    folder = output.resolve() / "copies"
+    signatures = data.signatures(all_rows)
+    copies = _plan(data, signatures, recipe, folder)
     with locked(output, shard.name):
-        todo = [copy for copy in copies[shard.share] if not copy.settled]
-        batches = (todo[start : start + CLIPS_A_BATCH] for start in range(0, len(todo), CLIPS_A_BATCH))
-        with progress(str(output), len(todo)) as advance:
-            for count in prefetch(lambda batch: _make(data, recipe, batch), batches, threads):
+        missing = [copy for copy in copies[shard.share] if not copy.is_done]
+        batches = (missing[start : start + CLIPS_A_BATCH] for start in range(0, len(missing), CLIPS_A_BATCH))
+        with progress(str(output), len(missing)) as advance:
+            for count in prefetch(partial(_make, data, recipe), batches, threads):
                 advance(count)
     with locked(output, "finish"):
-        if not all(copy.settled for copy in copies):
+        if not all(copy.is_done for copy in copies):
             return False
-        _write_directory(data, copies, output)
-        write_record(output / "augment.json", {"source": digest(signatures), "kind": recipe.kind, "seed": recipe.seed})
-        current = {copy.path for copy in copies}
-        for path in audio.glob("??/*"):
-            if str(path).removesuffix(".unusable") not in current:
-                path.unlink()
+        _write_lists(data, copies, output)
+        record = AugmentRecord(source=digest(signatures), kind=recipe.kind, seed=recipe.seed)
+        record.write(output / "augment.json")
+        _delete_other_files(folder, copies)
     return True

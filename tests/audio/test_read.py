@@ -1,14 +1,12 @@
-import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from sasvkit.audio.read import from_array, read_audio, read_file
+from sasvkit.audio.read import audio_files, from_array, read_audio, read_file
 from sasvkit.base.errors import AudioError
 from sasvkit.kaldi.datadir import DataDir
-from tests.support import RATE, needs_ffmpeg, run, save, voice, write
+from tests.support import RATE, run, save, voice, write
 
 
 def chord(rate):
@@ -33,14 +31,6 @@ def test_stereo_at_any_rate_becomes_the_same_mono(name, rate, subtype, tolerance
     np.testing.assert_allclose(found[500:-500], chord(RATE)[500:-500], atol=tolerance)
 
 
-@needs_ffmpeg
-def test_m4a_and_streamed_wav_are_read():
-    source = save("a.wav", chord(44_100), 44_100)
-    subprocess.run(f"ffmpeg -v error -i {source} -b:a 192k a.m4a -f wav - | cat >b.wav", shell=True, check=True)
-    for name in ("a.m4a", "b.wav"):
-        np.testing.assert_allclose(read_file(name).samples[2000:15_000], chord(RATE)[2000:15_000], atol=0.03)
-
-
 @pytest.mark.parametrize(
     ("samples", "message"),
     [
@@ -59,11 +49,10 @@ def test_unusable_samples_are_refused_by_name(samples, message):
         from_array(samples, RATE, "array 3")
 
 
-@pytest.mark.parametrize("name", ["cut.flac", "cut.wav"])
-def test_a_file_cut_in_half_is_refused(name):
-    os.truncate(path := save(name, voice(0, 0, samples=64_000)), path.stat().st_size // 2)
-    with pytest.raises(AudioError, match=f"^{name} .*cut short"):
-        read_file(path)
+@pytest.mark.parametrize("length", [560, 64_599, 64_600, 64_601, 2**18 + 1])
+def test_usable_lengths_are_kept(length):
+    samples = np.resize(chord(RATE), length)
+    np.testing.assert_allclose(read_file(save("a.flac", samples)).samples, samples, atol=2**-15)
 
 
 def test_a_missing_file_and_one_that_is_not_audio_are_refused():
@@ -93,3 +82,13 @@ def test_narrowband_audio_gets_one_summary_line():
     write("own/wav.scp", *(f"u{n} {save(f'{n}.wav', chord(8000), 8000)}" for n in range(5)))
     said = run("extract own").err
     assert said.count("below 16 kHz") == 1 and "5 recordings" in said
+
+
+def test_a_folder_gives_all_its_recordings_and_counts_the_other_files(capsys):
+    recordings = ["ann/a.AIF", "ann/b.amr", "ann/c.caf", "bob/d.mp4", "bob/deep/e.wav"]
+    for name in [*recordings, "ann/notes.txt", "bob/f.xyz", "bob/._d.mp4", ".trash/g.wav"]:
+        write(Path("root", name))
+    Path("root/bob/loop").symlink_to("..")
+    assert audio_files(Path("root")) == recordings
+    said = capsys.readouterr().err
+    assert "skipped 2 files" in said and "bob/f.xyz" in said

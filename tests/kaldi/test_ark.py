@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.kaldi.ark import read_ark, read_vectors, write_ark
+from sasvkit.kaldi.ark import read_ark, read_entries, read_vectors, write_ark
 from tests.support import refusal, save, voice, write
 
 KEYS = st.text(st.characters(categories=["L", "N"], include_characters="/-."), min_size=1)
@@ -37,6 +37,22 @@ def test_kaldis_own_vectors_are_read(kind, mode, name):
             writer.write(key, vector.astype(np.float32 if kind == "Float" else float))
     keys, vectors = read_vectors(Path(name))
     np.testing.assert_equal(dict(zip(keys.to_pylist(), vectors)), VECTORS)
+
+
+@pytest.mark.parametrize("part", ["[0:1]", "[2:2]", "[1:3,0:1]", "[:,1:2]", "[3:6]"])
+def test_ranges_select_what_kaldi_selects(part):
+    [offset] = write_ark(Path("x.ark"), [("a", np.arange(15).reshape(5, 3))])
+    write("x.scp", f"a x.ark:{offset}{part}")
+    with kaldi.SequentialFloatMatrixReader("scp:x.scp") as reader:
+        theirs = {key: np.array(matrix) for key, matrix in reader}
+    np.testing.assert_equal(dict(read_entries([("a", f"x.ark:{offset}{part}")])), theirs)
+
+
+@pytest.mark.parametrize("part", ["[3:1]", "[0:9]", "[5:5]", "[0:1,0:3]", "[0:1,0:1,0:1]", "[1]"])
+def test_a_range_outside_the_matrix_is_refused(part):
+    [offset] = write_ark(Path("x.ark"), [("a", np.zeros((5, 3)))])
+    with pytest.raises(SasvkitError, match="the range does not fit"):
+        list(read_entries([("a", f"x.ark:{offset}{part}")]))
 
 
 def test_an_ark_cut_anywhere_inside_an_entry_is_refused():

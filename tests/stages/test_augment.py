@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -8,12 +9,15 @@ import pytest
 from scipy import signal
 
 from sasvkit.audio.acoustics import add_noise, rawboost, reverberate
-from sasvkit.audio.codecs import CONDITIONS, TAIL, encode, transcode
+from sasvkit.audio.codecs import CONDITIONS, TAIL, encode, require_encoders, transcode
 from sasvkit.audio.read import read_file
 from sasvkit.base.config_file import load_config
+from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.datadir import DataDir
+from sasvkit.stages.augment import KINDS
 from sasvkit.training.training_set import TrainingSet
-from tests.support import RATE, lines, needs_ffmpeg, refusal, run, save, shell, write
+from tests.audio.recordings import call
+from tests.support import RATE, attempt, lines, refusal, run, save, shell, write
 
 # ASVspoof5's table, but for AMR-NB's third rate, which that codec lacks.
 TRACK_2 = {
@@ -44,9 +48,19 @@ def power_above(samples, hertz):
     return power[frequencies > hertz].sum() / power.sum()
 
 
-@needs_ffmpeg
+def has_encoders(condition):
+    """Many builds of ffmpeg lack some encoders; Debian's plain one has none for AMR."""
+    try:
+        require_encoders(CONDITIONS[condition])
+    except SasvkitError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_each_codec_has_its_bit_rate_bandwidth_length_and_alignment(condition, vowel):
+    if not has_encoders(condition) or not shutil.which("ffprobe"):
+        pytest.skip("ffmpeg, ffprobe or this encoder is not installed")
     codecs = CONDITIONS[condition]
     expected = TRACK_2.get(condition, [codec.kbps for codec in codecs])
     for path, codec, kbps in zip(encode([vowel] * len(codecs), codecs, Path()), codecs, expected):
@@ -60,7 +74,10 @@ def test_each_codec_has_its_bit_rate_bandwidth_length_and_alignment(condition, v
         assert len(copy) == len(vowel) and abs(lag(copy, vowel)) <= 16
         assert np.abs(copy - vowel).max() > 1e-3
     kept = power_above(copies[-1], 4700) / power_above(vowel, 4700)
-    assert kept < 0.01 if condition in ("C08", "C09", "C10", "C11") else kept > 0.2
+    if condition in ("C08", "C09", "C10", "C11"):
+        assert kept < 0.01
+    else:
+        assert kept > 0.2
 
 
 @pytest.mark.parametrize("effect", [add_noise, reverberate, rawboost])
@@ -82,15 +99,33 @@ def test_users_noises_and_rooms_are_used(vowel):
     assert np.corrcoef(echoing[800:], vowel[800:] + vowel[:-800] / 3)[0, 1] > 0.9999
 
 
-@needs_ffmpeg
-def test_copies_keep_labels_resume_and_are_drawn_alike_for_both_classes(prepared):
+def test_a_call_is_augmented_only_on_a_chosen_channel_but_may_serve_as_noise():
+    sides = call()
+    write("own/wav.scp", f"a {save('calls/a.wav', sides)}")
+    write("own/utt2spk", "a s")
+    assert "--channel" in attempt("augment own --kind noise").err
+    for channel in (1, 2):
+        run("augment own --kind noise --noises calls --channel", channel)
+        copy = read_file(lines("own_noise/wav.scp")[0].split()[1]).samples
+        assert np.corrcoef(copy, sides[:, channel - 1])[0, 1] > 0.8
+
+
+def test_the_codec_kind_has_the_conditions_of_track_2():
+    assert set(KINDS["codec"]) == {*TRACK_2, "C11"}
+
+
+def test_copies_keep_labels_resume_and_are_drawn_alike_for_both_classes(prepared, monkeypatch):
+    conditions = [condition for condition in KINDS["codec"] if has_encoders(condition)]
+    if not conditions:
+        pytest.skip("ffmpeg is not installed")
+    monkeypatch.setitem(KINDS, "codec", conditions)
     run("augment data/train --job 1 --nj 2")
     made = {path: path.stat().st_mtime_ns for path in Path("data/train_codec").rglob("*.flac")}
     assert len(made) == 24 and not Path("data/train_codec/wav.scp").exists()
     run("augment data/train")
     assert all(path.stat().st_mtime_ns == time for path, time in made.items())
     run("validate-data data/train_codec --decode")
-    assert {line.split()[1] for line in lines("data/train_codec/utt2codec")} == {*TRACK_2, "C11"}
+    assert {line.split()[1] for line in lines("data/train_codec/utt2codec")} == set(conditions)
     train = TrainingSet(DataDir.read(Path("data/train")), load_config("cm", Path("use-codecs.yaml")))
     rng, coded = np.random.default_rng(0), Counter()
     for row in np.tile(train.rows, 300):
