@@ -26,10 +26,10 @@ _GENUINE_FOLDER = re.compile(r"bona ?fide|genuine|real|authentic")
 _HINT_IN_ANY_NAME = re.compile(r"spoof|fake|\b(synth|clon(e|ing)|generated\b|tts\b)")
 # These are also names of people, or turn up by chance in the names of files.
 _HINT_IN_SUBFOLDER = re.compile(
-    r"tts|vocod|\b(replay|attack|convers?(ion|ted)|artificial|impost|imperson|imitat|forge[dr]|manipulat|fraud"
-    r"|adversarial|eleven ?labs|tacotron|text to speech|(ai|r?vc|vits|gan|not? (real|genuine))\b)"
+    r"\b(replay|attack|conver(sion|ted)|artificial|impost|imperson|imitat|forge[dr]|manipulat|fraud|adversarial"
+    r"|vocod|eleven ?labs|tacotron|text to speech|tts|([gx]tts|ai|r?vc|vits|gan|not? (real|genuine))\b)"
 )
-_REMEDY = "put spoofs under <speaker>/spoof/[<attack>/], and bona fide speech with such a name under <speaker>/genuine/"
+_REMEDY = "put spoofs under <speaker>/spoof/[<attack>/], or all the speaker's bona fide speech under <speaker>/genuine/"
 
 
 def read(request: Request) -> Iterator[CorpusSet]:

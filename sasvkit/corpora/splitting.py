@@ -34,7 +34,8 @@ def split_speakers(
     for name, share in split.shares.items():
         if share:
             sizes[name] = max(round(share * len(genuine_counts)), MIN_SPEAKERS)
-    kept = {speaker: name for speaker, name in split.sets.items() if speaker in speakers and name in ("train", *sizes)}
+    set_names = ("train", *default_shares)
+    kept = {speaker: name for speaker, name in split.sets.items() if speaker in speakers and name in set_names}
     if kept:
         log(f"{len(kept)} speakers keep the sets that they have in {request.output}.")
     elif sum(sizes.values()) > min(len(candidates), len(genuine_counts) - MIN_SPEAKERS):
@@ -53,12 +54,13 @@ def split_speakers(
     rng.permutation(split.first_shuffled)
 
     set_of_utterance = utterances.speaker.map(set_of_speaker)
-    for name in ("train", *sizes):
+    training = CorpusSet("train", request.root, utterances[set_of_utterance == "train"], split=split)
+    yield _checked(training, request)
+    for name in default_shares:
         members = utterances[set_of_utterance == name]
-        trials = None if name == "train" else draw_trials(members, rng)
-        if name in split.sets.values():
-            _check_size(name, members, trials, request)
-            yield CorpusSet(name, request.root, members, trials, split=split if name == "train" else None)
+        is_expected = name in sizes and name in split.sets.values()
+        if is_expected or not members.empty:
+            yield _checked(CorpusSet(name, request.root, members, draw_trials(members, rng)), request)
 
 
 def _starting_split(request: Request, default_shares: Mapping[str, float], speakers: set[str]) -> SplitRecord:
@@ -68,7 +70,8 @@ def _starting_split(request: Request, default_shares: Mapping[str, float], speak
     stored = SplitRecord.read(request.output / SPLIT_FILE)
     if stored is None or speakers.isdisjoint(stored.sets):
         listed = _listed_sets(request.output)
-        sets = {} if speakers.isdisjoint(listed) else listed
+        is_this_corpus = any(listed.get(speaker) == "train" for speaker in speakers)
+        sets = listed if is_this_corpus else {}
         return SplitRecord(shares={**default_shares, **given}, seed=request.seed or 0, sets=sets)
 
     shares = stored.shares | given
@@ -105,13 +108,15 @@ def _hold_out(shuffled: list[str], sizes: Mapping[str, int], kept: Mapping[str, 
     return sets
 
 
-def _check_size(name: str, members: pd.DataFrame, trials: pd.DataFrame | None, request: Request) -> None:
+def _checked(corpus_set: CorpusSet, request: Request) -> CorpusSet:
     """Removing speakers can shrink a set, and those of other sets may not take their place."""
+    name, members, trials = corpus_set.name, corpus_set.utterances, corpus_set.trials
     remedy = "add new speakers, or split anew with another --output"
     if members.empty or (trials is not None and trials.empty):
         raise SasvkitError(f"{request.root} has too little left of the speakers of {request.output / name}; {remedy}.")
     if members.speaker.nunique() < MIN_SPEAKERS:
         log(f"Warning: {name} has only one speaker left, too few to tell speakers apart; {remedy}.")
+    return corpus_set
 
 
 def draw_trials(utterances: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

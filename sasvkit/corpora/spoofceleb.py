@@ -14,7 +14,7 @@ EXPECTED = "metadata/train.csv, flac/ and protocol/"
 OPTIONS = ()
 SPLITS = {"train": "train", "dev": "development", "eval": "evaluation"}
 NO_ATTACK = "a00"
-_MEANS_NO_ATTACK = r"(?i)a?0+|bona[-_ ]?fide|genuine|real|human|original|none|-"
+_MEANS_NO_ATTACK = r"a?0+|bona[-_ ]?fide|genuine|real|human|original|none|-"
 
 
 def read(request: Request) -> Iterator[CorpusSet]:
@@ -24,7 +24,7 @@ def read(request: Request) -> Iterator[CorpusSet]:
         if not metadata.is_file():
             continue
         utterances = read_metadata(metadata, "test enrol attack")
-        is_spoof = ~utterances.attack.str.fullmatch(_MEANS_NO_ATTACK)
+        is_spoof = ~utterances.attack.str.fullmatch(_MEANS_NO_ATTACK, case=False)
         _check_attacks(metadata, utterances, is_spoof)
         utterances["attack"] = utterances.attack.where(is_spoof, NO_ATTACK)
         utterances["label"] = label_words(is_spoof.to_numpy(int), UTTERANCE_LABELS)
@@ -42,9 +42,10 @@ def _check_attacks(metadata: Path, utterances: pd.DataFrame, is_spoof: pd.Series
             f"{metadata} has no bona fide speech, only the attacks {first_few(utterances.attack.unique())}; "
             f"write {NO_ATTACK} as the attack of bona fide rows."
         )
-    in_bona_fide_folder = utterances.id.str.startswith(f"{NO_ATTACK}/")
-    in_attack_folder = utterances.id.str.match(r"a\d\d/") & ~in_bona_fide_folder
-    misplaced = utterances[(is_spoof & in_bona_fide_folder) | (~is_spoof & in_attack_folder)]
+    in_bona_fide_folder = utterances.id.str.match(f"(?:{_MEANS_NO_ATTACK})/", case=False)
+    # An empty attack, which is read as `-`, may have been forgotten, so the folder must confirm it.
+    needs_attack = (utterances.id.str.match(r"a\d\d/") | (utterances.attack == "-")) & ~in_bona_fide_folder
+    misplaced = utterances[(is_spoof & in_bona_fide_folder) | (~is_spoof & needs_attack)]
     if len(misplaced):
         names = first_few(f"{row.id} {row.attack}" for row in misplaced.itertuples())
         raise SasvkitError(

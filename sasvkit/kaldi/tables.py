@@ -137,13 +137,19 @@ def _without_header(blocks: Iterator[Block], header_line: int) -> Iterator[Block
 
 
 def _separator(opening: list[tuple[int, str]], expected: Sequence[list[str]]) -> str:
-    """The separator of the first line that is a header or has an expected layout."""
+    """The header's separator, or else the one that gives most lines an expected layout."""
+    first_line = opening[0][1]
+    for separator in possible_separators(first_line):
+        if are_all_headings(split(first_line, separator)):
+            return separator
+    fitting_lines: Counter[str] = Counter()
     for _, line in opening:
         for separator in possible_separators(line):
             cells = split(line, separator)
-            if are_all_headings(cells) or any(layouts.line_fits(cells, names) for names in expected):
-                return separator
-    return possible_separators(opening[0][1])[0]
+            if any(layouts.line_fits(cells, names) for names in expected):
+                fitting_lines[separator] += 1
+                break
+    return fitting_lines.most_common(1)[0][0] if fitting_lines else possible_separators(first_line)[0]
 
 
 def _is_header(cells: list[str], expected: Sequence[list[str]]) -> bool:

@@ -27,11 +27,74 @@ def test_spoofceleb_ids_hold_the_attack(prepared):
 
 @pytest.mark.parametrize(("separator", "end"), [(",", "\r\n"), (";", ";;\r\n"), ("\t", "\n\n")])
 def test_metadata_from_a_spreadsheet_gives_the_same_lists(corpus, separator, end):
-    run("prepare-data spoofceleb --output clean", copy := Path(shutil.copytree(corpus, "copy")))
+    copy = Path(shutil.copytree(corpus, "copy"))
+    run("prepare-data spoofceleb copy --output clean")
     for path in copy.glob("*/*.csv"):
         path.write_bytes(("\ufeff" + path.read_text().replace(",", separator).replace("\n", end)).encode())
     run("prepare-data spoofceleb copy")
     assert all(lines(path) == lines("data" / path.relative_to("clean")) for path in Path("clean").glob("*/[a-z]*"))
+
+
+def with_attack_renamed(corpus, old, new, count=-1):
+    """A copy of the SpoofCeleb tree's lists, in which the training rows of one attack have another name."""
+    copy = Path(shutil.copytree(corpus, "copy", ignore=shutil.ignore_patterns("flac")))
+    metadata = copy / "metadata" / "train.csv"
+    metadata.write_text(metadata.read_text().replace(f",{old}\n", f",{new}\n", count))
+    return copy
+
+
+@pytest.mark.parametrize("name", ["bonafide", "Bona-Fide", "A00", "genuine", "-"])
+def test_other_names_for_a00_give_the_same_labels(prepared, corpus, name):
+    run("prepare-data spoofceleb --output renamed", with_attack_renamed(corpus, "a00", name))
+    for file in ("utt2label", "utt2attack"):
+        assert lines(f"renamed/train/{file}") == lines(f"data/train/{file}")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "count", "cause"),
+    [
+        ("a00", "natural", -1, "has no bona fide speech"),
+        ("a00", "natural", 1, "1 rows contradict their folders"),
+        ("a01", "bonafide", 1, "1 rows contradict their folders"),
+        ("a01", "", 1, "1 rows contradict their folders"),
+    ],
+)
+def test_attacks_that_would_give_wrong_labels_are_refused(corpus, old, new, count, cause):
+    assert cause in refusal("prepare-data spoofceleb", with_attack_renamed(corpus, old, new, count))
+    assert not Path("data").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "protocol", "unpaired"),
+    [
+        ("asvspoof5", "ASVspoof5.dev.track_1.tsv", "D_0099 D_9 F - 0 - - A09 spoof -"),
+        ("asvspoof2019", "ASVspoof2019.LA.cm.dev.trl.txt", "D_0099 D_9 - A09 spoof"),
+    ],
+)
+def test_cm_trials_list_the_whole_cm_protocol(name, protocol, unpaired):
+    root = getattr(trees, name)(Path("corpus"))
+    (path,) = root.rglob(protocol)
+    write(path, *lines(path), unpaired)
+    run("prepare-data", name, root)
+
+    expected = {line.split()[1]: "spoof" if " spoof" in line else "bonafide" for line in lines(path)}
+    assert listed("data/dev/cm_trials") == expected
+    assert "D_9" in listed("data/dev/wav.scp")
+    assert listed("data/dev/utt2spk")["D_9"] == "D_0099"
+    assert not any("D_9" in line for line in lines("data/dev/trials"))
+    assert len(lines("data/eval/cm_trials")) == 18
+    assert not Path("data/train/cm_trials").exists()
+
+
+def test_a_repeated_trial_is_kept_once_unless_its_labels_differ():
+    root = trees.asvspoof5(Path("corpus"))
+    (path,) = root.rglob("*dev.track_2.trial.tsv")
+    trials = lines(path)
+    write(path, *trials, trials[0])
+    assert "1 repeated trials" in run("prepare-data asvspoof5", root).err
+    assert len(lines("data/dev/trials")) == len(trials)
+    write(path, *trials, trials[0].replace("target", "nontarget"))
+    assert "disagree" in refusal("prepare-data asvspoof5", root)
 
 
 def test_asvspoof5_takes_speakers_and_codecs_from_track_1():
@@ -53,9 +116,12 @@ def test_the_2024_layout_has_unlabelled_trials():
 @needs_shared
 def test_the_real_2019_protocols_give_the_published_counts():
     for path in (SHARED / "protocols" / "asvspoof2019").iterdir():
-        Path(folder := f"LA/ASVspoof2019_LA_{path.name.split('.')[2]}_protocols").mkdir(parents=True, exist_ok=True)
+        task = path.name.split(".")[2]
+        folder = Path(f"LA/ASVspoof2019_LA_{task}_protocols")
+        folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, folder)
     assert "dev gets no trials" in run("prepare-data asvspoof2019 LA").err
+    assert Counter(listed("data/eval/cm_trials").values()) == {"bonafide": 7355, "spoof": 63_882}
     assert labels("eval") == [5370, 33_327, 63_882]
     assert {len(names.split()) for names in listed("data/eval/enroll").values()} == {11, 19}
     speakers = {line.split()[0] for line in subprocess.getoutput("zcat LA/*asv*/*dev.gi*").splitlines()}
@@ -89,8 +155,11 @@ def test_a_users_folder_is_split_by_speaker_with_true_labels():
 
 
 def test_edited_lists_and_wrong_folders_are_refused(prepared, corpus):
-    write("data/dev/trials", *(edited := lines("data/dev/trials")[1:]))
+    edited = lines("data/dev/trials")[1:]
+    write("data/dev/trials", *edited)
     assert "--overwrite" in refusal("prepare-data spoofceleb", corpus)
     assert lines("data/dev/trials") == edited
     assert "flac_T/" in refusal("prepare-data asvspoof5", corpus)
     assert "is not a folder" in refusal("prepare-data folder nowhere")
+    assert "--seed does not apply" in refusal("prepare-data spoofceleb --seed 1", corpus)
+    assert "unknown corpus 'sets'" in refusal("prepare-data sets", corpus)

@@ -78,6 +78,14 @@ def voxceleb(root):
     return root
 
 
+def empty_recordings(root, speakers):
+    """Add speakers with two sessions each. The files are empty, since `prepare-data` reads only their names."""
+    for speaker in speakers:
+        for take in range(4):
+            write(root / speaker / f"day{take // 2}" / f"{take % 2}.wav")
+    return root
+
+
 def folder(root):
     for speaker in range(8):
         for take in range(6):

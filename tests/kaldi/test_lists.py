@@ -1,3 +1,5 @@
+"""Lists give the same entries however they were saved, and bad ones are refused with their line."""
+
 import gzip
 from pathlib import Path
 
@@ -9,8 +11,8 @@ from hypothesis import strategies as st
 from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.columns import strings
 from sasvkit.kaldi.datadir import DataDir
-from sasvkit.kaldi.scores import read_scores, write_scores
-from sasvkit.kaldi.trials import Trials, read_key, read_trials
+from sasvkit.kaldi.scores import read_own_scores, read_scores, write_scores
+from sasvkit.kaldi.trials import Trials, read_enrolments, read_key, read_trials
 from tests.support import lines, refusal, run, save, shell, voice, write
 
 ROWS = [("001", "NA", "target"), ("1e3", "żółć", "nontarget"), ("=1+1", "<b>", "spoof"), ("001", "[red]", "target")]
@@ -73,6 +75,28 @@ def test_a_data_directory_reads_alike_and_sorts_bytewise(style):
     assert data.spoofed.tolist() == [False, False, True]
 
 
+@pytest.mark.parametrize("style", SAVED_AS)
+def test_enrolments_read_alike_however_they_are_saved(style):
+    text = SAVED_AS[style]([("ann", "a1", "a2"), ("bob", "b1")])
+    assert read_enrolments(saved(text)) == {"ann": ["a1", "a2"], "bob": ["b1"]}
+
+
+def test_a_name_that_ends_in_gz_is_written_with_gzip():
+    write("asv", "a u 0.5", "a v 0.25")
+    write("cm", "u 3", "v -2")
+    run("fuse --method sum --asv asv --cm cm --output fused.gz")
+    assert gzip.decompress(Path("fused.gz").read_bytes()) == b"a u 3.5\na v -1.75\n"
+
+
+def test_lists_may_be_pipes():
+    write("scores", "a u 0.5", "a v 0.25", "a w 0.75", "a x 0.6")
+    write("key", "a u target", "a v nontarget", "a w target", "a x nontarget")
+    piped = shell("cat scores | sasvkit evaluate --json --scores /dev/stdin --key <(cat key)")
+    assert piped.json["sv_eer"] == 0.5
+    refused = shell("sasvkit evaluate --scores <(cat scores; echo a y nan) --key key", code=2)
+    assert ":5: 1 values are NaN" in refused.err
+
+
 def test_other_label_spellings_column_orders_and_gzip():
     assert read_key(write("a", "x y Target", "x z Non-Target", "x w SPOOF")).labels.tolist() == [0, 1, 2]
     assert rows_of(read_key(write("b", "label,test,enrol", "spoof,y,x"))) == [("x", "y", "spoof")]
@@ -95,6 +119,7 @@ def test_other_label_spellings_column_orders_and_gzip():
         (b"a;b;0,5\na;c;0,25\n", "list:1: '0,5' is not a number"),
         (b"Exported on 2026\nenrol test score\na b 1\n", "list:2: a header must be the first line"),
         (b"a b 1\na c 2\na\n", "list:3: expected"),
+        (b"Some report,,\na,b,0.5\na,c,0.25\n", "list:1: expected `enrol test score`"),
         (b"a b 1 target\na c 2 targte\n", "list:2: unknown label 'targte'"),
     ],
 )
@@ -111,7 +136,7 @@ IDS = st.text(st.characters(categories=["L", "N"], include_characters="/.-_<>=+[
 def test_score_lists_round_trip(tmp_path_factory, listed):
     path = tmp_path_factory.getbasetemp() / "round-trip"
     write_scores(path, Trials(path, *map(strings, zip(*listed)), None, {}), np.array(list(listed.values())))
-    found = read_scores(path)
+    found = read_own_scores(path)
     assert list(zip(*(column.to_pylist() for column in found.trials.keys))) == list(listed)
     assert found.column().tolist() == list(listed.values())
 
