@@ -329,12 +329,12 @@ class Choices(Record):
 
 
 class OperatingPoint(Fields):
-    """A threshold, and its error rates on dev."""
+    """A threshold, and its error rates on dev. `spoof` is None if dev has no spoofs."""
 
     threshold: float
     miss: float
     nontarget: float
-    spoof: float
+    spoof: float | None
 
 
 class FusedBranch(Fields):
@@ -343,17 +343,30 @@ class FusedBranch(Fields):
     cohort: str | None
 
 
+class Ensemble(Fields):
+    """One task's score is `offset` plus the weighted sum of its branches'. With `cosines` it is clipped to -1 to 1."""
+
+    weights: dict[str, float]
+    offset: float = 0.0
+    cosines: bool = False
+
+
 class FusionDev(Fields):
-    """The set that a fusion was fitted on: its trials in each class, and the digest of each branch's scores."""
+    """The set that a fusion was fitted on: its trials in each class, and each branch's EER and digest of scores."""
 
     name: str | None = None
     trials: list[int] = []
     scores: dict[str, str | None] = {}
+    eers: dict[str, float] = {}
     narrowband: bool = False
 
 
 class FusionRecord(Record):
-    """fusion.json: a rule with all that dev decided."""
+    """fusion.json: a rule with all that dev decided.
+
+    `ensembles` has the weights of the "asv" and of the "cm" branches; where it has none, they are averaged.
+    `named_branches` says that the user chose the branches, so that a later `fuse` keeps to them.
+    """
 
     method: str
     cost_model: str
@@ -363,6 +376,14 @@ class FusionRecord(Record):
     normalised: bool
     branches: dict[str, FusedBranch]
     dev: FusionDev
+    ensembles: dict[str, Ensemble] = {}
+    named_branches: bool = False
+
+
+class FusionSidecar(FusionRecord):
+    """FILE.fusion.json: the fusion that made a plain score file, and that file's digest."""
+
+    scores: str | None = None
 
 
 class FusedStamp(Record):

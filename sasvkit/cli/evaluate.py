@@ -1,23 +1,19 @@
+import math
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
-from sasvkit.cli.options import (
-    EXP,
-    Branches,
-    Columns,
-    Costs,
-    Exp,
-    Json,
-    KeyColumns,
-    print_json,
-)
+from sasvkit.cli.options import EXP, Branches, Columns, Costs, Exp, Json, KeyColumns, print_json
+
+if TYPE_CHECKING:
+    from sasvkit.report.results import Result
+    from sasvkit.stages.evaluate import Request
 
 FILES = "Any system's score file"
-REPORT_DRAWS = 1000
 
 
 def evaluate(
@@ -28,7 +24,11 @@ def evaluate(
     by: Annotated[list[str] | None, Option(help="attack, codec, `attack,codec`, or any utt2* file.")] = None,
     bootstrap: Annotated[int | None, Option(min=0, metavar="DRAWS", help="Show 95% intervals over speakers.")] = None,
     asv_rates: Annotated[
-        str | None, Option(metavar="MISS,NONTARGET,SPOOF", help="For t-DCF. Unset, the organisers'.")
+        str | None,
+        Option(
+            metavar="MISS,NONTARGET,SPOOF",
+            help="For t-DCF; asvspoof5 gives the organisers'. Unset, those of the ASV scores if there are any.",
+        ),
     ] = None,
     branches: Branches = None,
     exp: Exp = EXP,
@@ -48,44 +48,55 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Stage 6: measure every labelled set of scores in the experiment, or one score file."""
-    import math
-
-    from sasvkit.experiment.folder import Experiment
-    from sasvkit.metrics.costs import DEFAULT_COSTS, cost_model
+    from sasvkit.metrics.costs import cost_model
     from sasvkit.metrics.measure import chosen_metrics
-    from sasvkit.metrics.tandem import parse_asv_rates
-    from sasvkit.report.tables import breakdown_tables, summary_tables
-    from sasvkit.stages.evaluate import from_experiment, from_files
+    from sasvkit.metrics.tandem import AsvRates
+    from sasvkit.stages.evaluate import Request
 
-    metrics, rates, experiment = chosen_metrics(metric or []), parse_asv_rates(asv_rates), Experiment(exp)
-    chosen = cost_model(costs) if costs else DEFAULT_COSTS
     if threshold is not None and not math.isfinite(threshold):
         raise SasvkitError("--threshold must be a finite number.")
+    request = Request(
+        metrics=chosen_metrics(metric or []),
+        costs=cost_model(costs) if costs else None,
+        by=by or [],
+        draws=bootstrap,
+        asv_rates=AsvRates.parse(asv_rates) if asv_rates else None,
+    )
     if scores:
-        parts = {"asv": asv, "cm": cm}
-        results = [from_files(scores, key, parts, data, metrics, chosen, threshold, columns, key_columns)]
-    elif key or asv or cm or data or columns or key_columns or threshold is not None:
+        from sasvkit.stages.evaluate_files import ScoreFile, evaluate_file
+
+        if branches:
+            raise SasvkitError("--branch chooses within an experiment; drop it, or --scores.")
+        file = ScoreFile(scores, key, asv, cm, data, threshold, columns, key_columns)
+        results = evaluate_file(file, request, report)
+    elif any([key, asv, cm, data, columns, key_columns, threshold is not None]):
         raise SasvkitError(
             "--key, --asv, --cm, --data, --columns and --threshold describe a score file; name it with --scores."
         )
     else:
-        results, report = from_experiment(experiment, branches, chosen), report or exp / "report"
-    detailed = [result for result in results if result.fusion] or results
-    for result in results:  # a report is always complete, whatever the terminal shows
-        own = any(result is other for other in detailed)
-        conditions = list(dict.fromkeys([*(by or []), *(result.usual_conditions() if report else [])])) if own else []
-        draws = REPORT_DRAWS * bool(report and own) if bootstrap is None else bootstrap
-        result.measure(chosen, [] if report else metrics, conditions, draws, rates)
-    if report:
-        from sasvkit.report.pages import write_report
+        from sasvkit.experiment.folder import Experiment
+        from sasvkit.stages.evaluate_experiment import evaluate_experiment
 
-        write_report(report, results, [] if scores else experiment.branches(branches))
-        log(f"Wrote {report / 'RESULTS.md'} and {report / 'report.html'}")
-    if as_json:
-        listed = [{"system": result.system, "set": result.set, **result.values} for result in results]
-        return print_json(results[0].values if scores else {"cost_model": chosen.name, "results": listed})
-    for result in detailed:
-        for grid in breakdown_tables(result, by or []):
-            grid.show()
-    for grid in summary_tables(results, metrics, with_intervals=bool(bootstrap)):
-        grid.show()
+        results = evaluate_experiment(Experiment(exp), branches, request, report)
+
+    for result in results:
+        for warning in result.warnings():
+            log(warning)
+    if not as_json:
+        _show(results, request)
+    elif scores:
+        print_json(results[0].as_json())
+    else:
+        listed = [{"system": result.system, "set": result.set, **result.as_json()} for result in results]
+        print_json({"cost_model": results[0].measured.cost_model, "results": listed})
+
+
+def _show(results: Sequence["Result"], request: "Request") -> None:
+    from sasvkit.report.results import main_results
+    from sasvkit.report.tables import breakdown_tables, summary_tables
+
+    for result in main_results(results):
+        for table in breakdown_tables(result, request.by):
+            table.show()
+    for table in summary_tables(results, request.metrics, with_intervals=bool(request.draws)):
+        table.show()

@@ -1,18 +1,14 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from sasvkit.base.console import log
-from sasvkit.cli.options import (
-    EXP,
-    Branches,
-    Columns,
-    Costs,
-    Json,
-    KeyColumns,
-    print_json,
-)
+from sasvkit.base.errors import SasvkitError
+from sasvkit.cli.options import EXP, Branches, Columns, Costs, Json, KeyColumns, print_json
+
+if TYPE_CHECKING:
+    from sasvkit.stages.fuse import Job
 
 FILES = "Any system's score files"
 Files = list[Path] | None
@@ -32,13 +28,13 @@ def fuse(
     format: Annotated[str, Option(help="kaldi, or a submission: asvspoof5, asvspoof5-track1 or wildspoof.")] = "kaldi",
     costs: Costs = None,
     branches: Branches = None,
-    dev: Annotated[str, Option(help="The experiment's set to fit on.")] = "dev",
+    dev: Annotated[str | None, Option(help="The experiment's set to fit on. Unset, the stored one or dev.")] = None,
     exp: Annotated[Path | None, Option(envvar="SASVKIT_EXP", help="The experiment folder.", show_default="exp")] = None,
-    asv: Annotated[Files, Option(help="ASV scores; several files are averaged.", rich_help_panel=FILES)] = None,
+    asv: Annotated[Files, Option(help="ASV scores; repeat it for several systems.", rich_help_panel=FILES)] = None,
     cm: Annotated[Files, Option(help="CM scores, by trial or by utterance.", rich_help_panel=FILES)] = None,
     key: Annotated[Path | None, Option(help="Their trials and labels.", rich_help_panel=FILES)] = None,
-    dev_asv: Annotated[Files, Option(help="ASV scores to fit on.", rich_help_panel=FILES)] = None,
-    dev_cm: Annotated[Files, Option(help="CM scores to fit on.", rich_help_panel=FILES)] = None,
+    dev_asv: Annotated[Files, Option(help="Dev scores, one for each --asv.", rich_help_panel=FILES)] = None,
+    dev_cm: Annotated[Files, Option(help="Dev scores, one for each --cm.", rich_help_panel=FILES)] = None,
     dev_key: Annotated[Path | None, Option(help="Their labels.", rich_help_panel=FILES)] = None,
     cm_scale: Annotated[str | None, Option(help="logit or probability.", rich_help_panel=FILES)] = None,
     output: Annotated[Path | None, Option(help="Where the fused scores go.", rich_help_panel=FILES)] = None,
@@ -46,35 +42,54 @@ def fuse(
     key_columns: KeyColumns = None,
     as_json: Json = False,
 ) -> None:
-    """Stage 5: join ASV and CM scores, fitting the rule and its thresholds on dev only."""
-    from dataclasses import asdict
-
+    """Stage 5: join ASV and CM scores, fitting the weights, the rule and its thresholds on dev only."""
     from sasvkit.experiment.folder import Experiment
-    from sasvkit.experiment.fusion import SystemBranches, fuse_experiment
-    from sasvkit.fusion.comparison import compare_rules, comparison_table
-    from sasvkit.fusion.fitted import operating_point_table
     from sasvkit.fusion.submissions import check_format
-    from sasvkit.metrics.costs import DEFAULT_COSTS, cost_model
-    from sasvkit.stages.fuse import FileJob
+    from sasvkit.metrics.costs import cost_model
+    from sasvkit.stages.fuse_experiment import ExperimentJob
+    from sasvkit.stages.fuse_files import FileJob, ScoreFiles
 
     check_format(format)
-    chosen, experiment = cost_model(costs) if costs else None, Experiment(exp or EXP)
-    files = FileJob(
-        asv or [], cm or [], key, dev_asv or [], dev_cm or [], dev_key, cm_scale, output, columns, key_columns
-    )
-    team = None if files.given else SystemBranches(experiment, experiment.branches(branches))
-    if compare:
-        sets = {name: team.inputs(name) for name in team.sets} if team else files.labelled_sets()
-        normalised = team is not None and team.normalised(team.sets[0])
-        found = compare_rules(sets, dev if team else "dev", chosen or DEFAULT_COSTS, normalised)
-        return print_json(found) if as_json else comparison_table(found).show()
-    if team:
-        fusion, written = fuse_experiment(team, method, dev, chosen, format)
+    chosen_costs = cost_model(costs) if costs else None
+    job: Job
+    if any([asv, cm, key, dev_asv, dev_cm, dev_key, cm_scale, output, columns, key_columns]):
+        if branches or dev:
+            raise SasvkitError("--branch and --dev choose within an experiment; drop them, or the file options.")
+        files = ScoreFiles(asv or [], cm or [], key, cm_scale, columns, key_columns)
+        dev_files = ScoreFiles(dev_asv or [], dev_cm or [], dev_key, cm_scale, columns, key_columns)
+        job = FileJob(files, dev_files, output, method, chosen_costs, Experiment(exp) if exp else None)
     else:
-        fusion, written = files.fuse(method, chosen or DEFAULT_COSTS, experiment if exp else None, format)
+        job = ExperimentJob(Experiment(exp or EXP), branches, method, dev, chosen_costs, wants_cm=compare)
+    if compare:
+        _compare(job, as_json)
+    else:
+        _fuse(job, format, as_json)
+
+
+def _compare(job: "Job", as_json: bool) -> None:
+    from sasvkit.report.fusion_tables import comparison_json, comparison_table
+    from sasvkit.stages import fuse as stage
+
+    comparison = stage.compare(job)
+    if as_json:
+        print_json(comparison_json(comparison))
+    else:
+        comparison_table(comparison).show()
+
+
+def _fuse(job: "Job", format_name: str, as_json: bool) -> None:
+    from sasvkit.report.fusion_tables import NO_SPOOF_DETECTION, branch_table, operating_point_table
+    from sasvkit.stages import fuse as stage
+
+    fusion, written = stage.fuse(job, format_name)
     for path in written:
         log(f"Wrote {path}")
+    shows_tables = not as_json and all(path.is_file() for path in written)  # the scores may be going to stdout
     if as_json:
-        print_json(asdict(fusion) | {"outputs": list(map(str, written))})
-    elif fusion.operating_points and all(path.is_file() for path in written):
+        print_json(fusion.model_dump() | {"outputs": [str(path) for path in written]})
+    if shows_tables and fusion.dev.eers:
+        branch_table(fusion).show()
+    if shows_tables and fusion.operating_points:
         operating_point_table(fusion).show()
+    elif not fusion.checks_spoofs:
+        log(NO_SPOOF_DETECTION)

@@ -1,46 +1,45 @@
 """All rules side by side. Dev alone chooses among them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import Record
 from sasvkit.fusion.fitted import Fusion
+from sasvkit.fusion.fitting import fit_fusion, weigh_branches
 from sasvkit.fusion.inputs import Inputs
-from sasvkit.fusion.rules import RULES
+from sasvkit.fusion.rules import DEFAULT_METHOD, RULES
 from sasvkit.metrics.costs import CostModel
-from sasvkit.metrics.measure import Scored, measure
-from sasvkit.report.tables import LABELS, cell
-from sasvkit.report.text_table import TextTable
-
-SHOWN = ("min_adcf", "act_adcf", "sasv_eer")
+from sasvkit.metrics.measure import Measurement, measure
+from sasvkit.metrics.scored import Scored
 
 
-def compare_rules(sets: Mapping[str, Inputs], dev: str, costs: CostModel, normalised: bool = False) -> Record:
-    dev_scores = sets[dev].as_dev() if dev in sets else None
-    if dev_scores is None or dev_scores.missing_classes:
-        raise SasvkitError("comparing rules needs dev scores with target, nontarget and spoof labels; score dev first.")
-    labelled = {name: inputs for name, inputs in sets.items() if inputs.trials.labels is not None}
-    rules: Record = {}
-    refused = {}
+@dataclass
+class Comparison:
+    """`rules` has each method's results by set, and `refused` says why each other method cannot take these scores."""
+
+    costs: CostModel
+    dev: str
+    rules: dict[str, dict[str, Measurement]] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def dev_choice(self) -> str:
+        return min(self.rules, key=lambda method: self.rules[method][self.dev].figures["min_adcf"] or 0.0)
+
+
+def _measure(fusion: Fusion, inputs: Inputs) -> Measurement:
+    fused = fusion.apply(*fusion.joined(inputs))
+    return measure(Scored(inputs.labels, fused), fusion.costs, threshold=fusion.actual_threshold(fusion.costs))
+
+
+def compare_rules(sets: Mapping[str, Inputs], dev: str, costs: CostModel, normalised: bool = False) -> Comparison:
+    """Fit each rule on the set `dev`, and measure it on all `sets`. They must have labels."""
+    comparison = Comparison(costs, dev)
+    weighing = weigh_branches(sets[dev], DEFAULT_METHOD, normalised)
     for method in RULES:
         try:
-            fusion = Fusion.fit(method, dev_scores, costs, normalised)
-            threshold = fusion.actual_threshold(costs)
-            rules[method] = {
-                name: measure(Scored(inputs.trials, fusion.apply(inputs.asv, inputs.cm), threshold=threshold), costs)
-                for name, inputs in labelled.items()
-            }
+            fusion = fit_fusion(method, sets[dev], costs, normalised, weighing)
+            comparison.rules[method] = {name: _measure(fusion, inputs) for name, inputs in sets.items()}
         except SasvkitError as error:
-            refused[method] = str(error)
-    choice = min(rules, key=lambda method: rules[method][dev]["min_adcf"])
-    return {"cost_model": costs.name, "rules": rules, "refused": refused, "dev_choice": choice}
-
-
-def comparison_table(comparison: Record) -> TextTable:
-    rules = comparison["rules"]
-    columns = [(name, key) for name in next(iter(rules.values())) for key in SHOWN]
-    rows = [[method, *(cell(results[name], key) for name, key in columns)] for method, results in rules.items()]
-    notes = [f"Refused {method}: {reason}" for method, reason in comparison["refused"].items()]
-    notes += [f"Dev chooses {comparison['dev_choice']}."]
-    headers = ["Rule", *(f"{name} {LABELS[key]}" for name, key in columns)]
-    return TextTable(f"Fusion rules, cost model {comparison['cost_model']}", headers, rows, notes)
+            comparison.refused[method] = str(error)
+    return comparison

@@ -1,58 +1,64 @@
-"""95% intervals from a bootstrap over speakers, whose trials are far from independent."""
+"""95% intervals from a bootstrap over speakers, since the trials of one speaker are far from independent."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
-from sasvkit.base.labels import TARGET
+from sasvkit.base.labels import NONTARGET, TARGET
 from sasvkit.metrics.costs import CostModel
 from sasvkit.metrics.curve import Curve
-from sasvkit.metrics.measure import Scored, trial_metrics
+from sasvkit.metrics.measure import trial_metrics
+from sasvkit.metrics.scored import Scored
 
-THRESHOLDS_A_CLASS = 2000  # past that many distinct scores, the replicates use quantiles as thresholds
+THRESHOLDS_PER_CLASS = 2000  # past that many distinct scores, the draws use quantiles as thresholds
 
-
-def _thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Scores that bound each bin from above. A target's score and the one below it are where metrics change."""
-    distinct, chosen = np.unique(scores), [scores.max(keepdims=True)]
-    for members in (labels == TARGET, labels != TARGET):
-        own = np.unique(scores[members])
-        own = own[:: len(own) // THRESHOLDS_A_CLASS + 1]
-        chosen += [own, distinct[(distinct.searchsorted(own) - 1).clip(min=0)]]
-    return np.unique(np.concatenate([[-np.inf], *chosen]))
+Intervals = dict[str, list[float]]
 
 
-def _replicate(
-    scores: np.ndarray,
-    labels: np.ndarray,
-    speakers: np.ndarray,
-    draws: int,
-    metrics: Callable[[Curve], dict[str, float]],
-) -> dict[str, list[float]]:
+def _thresholds(scored: Scored) -> np.ndarray:
+    """The upper edges of the bins that scores are counted in. Each chosen score gets a bin of its own."""
+    distinct = np.unique(scored.scores)
+    edges = [np.array([-np.inf, distinct[-1]])]
+    for members in (scored.labels == TARGET, scored.labels != TARGET):
+        own = np.unique(scored.scores[members])
+        chosen = own[:: len(own) // THRESHOLDS_PER_CLASS + 1]
+        one_below = (distinct.searchsorted(chosen) - 1).clip(min=0)
+        edges += [chosen, distinct[one_below]]
+    return np.unique(np.concatenate(edges))
+
+
+def _resampled_curves(scored: Scored, speakers: np.ndarray, draws: int) -> Iterator[Curve]:
+    """One curve for each draw of speakers with replacement, and none if there is only one speaker."""
     speakers = np.unique(speakers, return_inverse=True)[1]
-    count, thresholds = int(speakers.max()) + 1, _thresholds(scores, labels)
-    cells = labels.astype(np.int64) * len(thresholds) + thresholds.searchsorted(scores)
-    groups, sizes = np.unique(cells * count + speakers, return_counts=True)
-    cells, speakers = np.divmod(groups, count)
-    values, rng = defaultdict(list), np.random.default_rng(0)
-    for _ in range(draws if count > 1 else 0):
-        times = np.bincount(rng.integers(count, size=count), minlength=count)
-        counts = np.bincount(cells, sizes * times[speakers], 3 * len(thresholds)).astype(np.int64)
-        for key, value in metrics(Curve(thresholds, counts.reshape(3, -1).cumsum(1))).items():
-            values[key].append(value)
-    return {key: np.percentile(drawn, [2.5, 97.5]).tolist() for key, drawn in values.items()}
+    speaker_count = int(speakers.max()) + 1
+    if speaker_count == 1:
+        return
+    # Each speaker's trials are counted once by class and bin, so that a draw only has to weigh those counts.
+    thresholds = _thresholds(scored)
+    bins = scored.labels.astype(np.int64) * len(thresholds) + thresholds.searchsorted(scored.scores)
+    groups, group_sizes = np.unique(bins * speaker_count + speakers, return_counts=True)
+    group_bins, group_speakers = np.divmod(groups, speaker_count)
+    rng = np.random.default_rng(0)
+    for _ in range(draws):
+        times_drawn = np.bincount(rng.integers(speaker_count, size=speaker_count), minlength=speaker_count)
+        counts = np.bincount(group_bins, group_sizes * times_drawn[group_speakers], minlength=3 * len(thresholds))
+        yield Curve(thresholds, counts.astype(np.int64).reshape(3, -1).cumsum(1))
 
 
-def intervals(scored: Scored, speakers: np.ndarray, costs: CostModel, draws: int) -> dict[str, list[float]]:
-    """`speakers` numbers each trial's claimed speaker. An utterance goes with the speaker of its likeliest trial."""
-    result: dict[str, list[float]] = {}
-    if scored.trials.enrol is not None:
-        result |= _replicate(scored.scores, scored.labels, speakers, draws, lambda curve: trial_metrics(curve, costs))
-    if scored.cm is not None:
-        order = np.argsort(scored.labels % 2, kind="stable")  # target and spoof trials claim the voice's own speaker
-        ordered = scored.take(order)
-        own = speakers[order][ordered.utterance_rows]
-        found = _replicate(*ordered.per_utterance(), own, draws, lambda curve: trial_metrics(curve, costs))
-        result |= {"cm_eer": found["spf_eer"]} if "spf_eer" in found else {}
-    return result
+def trial_intervals(scored: Scored, speakers: np.ndarray, costs: CostModel, draws: int) -> Intervals:
+    """The intervals of min a-DCF and the EERs. `speakers` (N,) numbers each trial's claimed speaker."""
+    drawn = defaultdict(list)
+    for curve in _resampled_curves(scored, speakers, draws):
+        for key, value in trial_metrics(curve, costs).items():
+            drawn[key].append(value)
+    return {key: np.percentile(values, [2.5, 97.5]).tolist() for key, values in drawn.items()}
+
+
+def cm_intervals(scored: Scored, speakers: np.ndarray, costs: CostModel, draws: int) -> Intervals:
+    """The interval of CM-EER. An utterance goes with the speaker whose voice it has or imitates, if that is known."""
+    own_speaker_first = np.argsort(scored.labels == NONTARGET, kind="stable")
+    ordered = scored.take(own_speaker_first)
+    utterance_speakers = speakers[own_speaker_first][ordered.utterance_rows()]
+    found = trial_intervals(ordered.cm_by_utterance(), utterance_speakers, costs, draws)
+    return {"cm_eer": found["spf_eer"]} if "spf_eer" in found else {}

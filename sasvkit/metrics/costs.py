@@ -1,7 +1,7 @@
-"""The priors and costs behind a-DCF."""
+"""The priors and costs behind a-DCF (Shim et al., 2024)."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from sasvkit.base.errors import SasvkitError
 
@@ -18,24 +18,30 @@ class CostModel:
 
     @property
     def weights(self) -> tuple[float, float, float]:
-        """What the miss rate, the non-target and the spoof false-accept rates each cost."""
-        priors, costs = astuple(self)[1:4], astuple(self)[4:]
-        return priors[0] * costs[0], priors[1] * costs[1], priors[2] * costs[2]
+        """What missing all targets, accepting all non-targets and accepting all spoofs would each cost."""
+        return (
+            self.target_prior * self.miss_cost,
+            self.nontarget_prior * self.nontarget_cost,
+            self.spoof_prior * self.spoof_cost,
+        )
 
     @property
     def default_cost(self) -> float:
-        """The cheaper of rejecting all and accepting all."""
-        return min(self.weights[0], sum(self.weights[1:]))
+        """The cheaper of rejecting all trials and accepting all."""
+        miss, nontarget, spoof = self.weights
+        return min(miss, nontarget + spoof)
 
     @property
     def spoof_share(self) -> float:
-        """Of the cost of accepting all, the part that spoofs cause."""
-        return self.weights[2] / sum(self.weights[1:])
+        """The part of the cost of accepting all trials that the spoofs cause."""
+        _, nontarget, spoof = self.weights
+        return spoof / (nontarget + spoof)
 
     @property
     def bayes_threshold(self) -> float:
-        """Where to cut a log-likelihood ratio."""
-        return math.log(sum(self.weights[1:]) / self.weights[0])
+        """The log-likelihood ratio above which accepting is the cheaper decision."""
+        miss, nontarget, spoof = self.weights
+        return math.log((nontarget + spoof) / miss)
 
 
 COST_MODELS = {
@@ -46,20 +52,22 @@ DEFAULT_COSTS = COST_MODELS["asvspoof5"]
 
 
 def cost_model(text: str) -> CostModel:
-    """By name, or from six numbers: the priors, then the costs, of target, non-target and spoof."""
+    """A cost model by name, or from six numbers: the priors, then the costs, of target, non-target and spoof."""
     if text in COST_MODELS:
         return COST_MODELS[text]
     try:
         numbers = [float(part) for part in text.split(",")]
-        model = CostModel(",".join(f"{number:.12g}" for number in numbers), *numbers)
+        name = ",".join(f"{number:.12g}" for number in numbers)
+        model = CostModel(name, *numbers)
     except (ValueError, TypeError):
         raise SasvkitError(
             f"unknown cost model '{text}'; use {', '.join(COST_MODELS)}, or three priors and three costs "
             "(target, non-target, spoof) such as 0.9,0.05,0.05,1,10,20."
         ) from None
-    if not all(0 <= number < math.inf for number in numbers) or abs(sum(numbers[:3]) - 1) > 1e-6:
+    priors = numbers[:3]
+    if not all(0 <= number < math.inf for number in numbers) or abs(sum(priors) - 1) > 1e-6:
         raise SasvkitError(f"the cost model {text} needs priors that add up to 1 and no negative number.")
-    if not model.default_cost:
+    if model.default_cost == 0:
         raise SasvkitError(
             f"the cost model {text} makes misses or all false accepts free; give them a prior and a cost."
         )

@@ -7,54 +7,88 @@ import numpy as np
 from sasvkit.base.labels import NONTARGET, SPOOF, TARGET
 from sasvkit.metrics.costs import CostModel
 
+Classes = tuple[int, ...]
+
 
 @dataclass
 class Curve:
-    """`rejected[c, k]` counts class c's trials at or below `thresholds[k]`, which run from -inf to the top score."""
+    """`rejected[c, k]` (3, K) counts the trials of class c that score at or below `thresholds[k]`.
+
+    The thresholds (K,) are -inf and then each distinct score, rising.
+    """
 
     thresholds: np.ndarray
     rejected: np.ndarray
 
     @classmethod
     def of(cls, scores: np.ndarray, labels: np.ndarray) -> "Curve":
-        ordered = np.sort(scores)
-        thresholds = np.concatenate([[-np.inf], ordered[np.append(ordered[1:] != ordered[:-1], True)]])
-        del ordered
+        thresholds = np.concatenate([[-np.inf], _distinct(scores)])
         rejected = np.empty((3, len(thresholds)), np.int32)
         for label in (TARGET, NONTARGET, SPOOF):
-            steps = thresholds.searchsorted(np.sort(scores[labels == label]))
-            rejected[label] = np.bincount(steps, minlength=len(thresholds)).cumsum()
+            own = np.sort(scores[labels == label])  # sorted values are searched several times faster
+            positions = thresholds.searchsorted(own)
+            rejected[label] = np.bincount(positions, minlength=len(thresholds)).cumsum()
         return cls(thresholds, rejected)
+
+    @classmethod
+    def of_two_classes(cls, positive: np.ndarray, negative: np.ndarray) -> "Curve":
+        """The curve with `positive` as its targets and `negative` as its non-targets."""
+        labels = np.repeat([TARGET, NONTARGET], [len(positive), len(negative)])
+        return cls.of(np.concatenate([positive, negative]), labels)
 
     def count(self, *labels: int) -> int:
         return int(self.rejected[list(labels), -1].sum())
 
+    def _rejected_of(self, labels: Classes) -> np.ndarray:
+        return self.rejected[list(labels)].sum(0, dtype=np.int64)
+
     def misses(self, *labels: int) -> np.ndarray:
-        """The share of those classes' trials that is rejected; zero for a class with no trials."""
-        counts = self.rejected[labels[0]] if len(labels) == 1 else self.rejected[list(labels)].sum(0)
-        return counts / max(self.count(*labels), 1)
+        """The share (K,) of those classes' trials that is rejected. It is zero if they have no trials."""
+        rejected = self.rejected[labels[0]] if len(labels) == 1 else self._rejected_of(labels)
+        return rejected / max(self.count(*labels), 1)
 
     def false_accepts(self, *labels: int) -> np.ndarray:
+        """The share (K,) of those classes' trials that is accepted."""
         return 1 - self.misses(*labels)
 
     def index(self, threshold: float) -> int:
+        """The point of the curve that makes the same decisions as `threshold`."""
         return int(self.thresholds.searchsorted(threshold, side="right")) - 1
 
-    def cut(self, index: int) -> float:
-        """A finite threshold with the decisions of `thresholds[index]`, as far as can be from any score."""
+    def midway_threshold(self, index: int) -> float:
+        """A finite threshold that makes the decisions of a point, midway between the scores on either side."""
         if index == 0:
             return float(np.nextafter(self.thresholds[1], -np.inf))
-        low, high = self.thresholds[index], self.thresholds[min(index + 1, len(self.thresholds) - 1)]
+        low = self.thresholds[index]
+        high = self.thresholds[min(index + 1, len(self.thresholds) - 1)]
         middle = low / 2 + high / 2
-        return float(middle if middle < high else low)
+        return float(middle if middle < high else low)  # there may be no float between two scores
 
-    def equal_error(self, wanted: tuple[int, ...], unwanted: tuple[int, ...]) -> tuple[float, int]:
-        """The mean of the two error rates where they are closest, and that threshold's index."""
-        good, bad = (self.rejected[list(labels)].sum(0, dtype=np.int64) for labels in (wanted, unwanted))
-        index = int(np.abs(good * bad[-1] - (bad[-1] - bad) * good[-1]).argmin())  # in integers, so that ties are ties
-        return float(good[index] / good[-1] + 1 - bad[index] / bad[-1]) / 2, index
+    def equal_error(self, positive: Classes = (TARGET,), negative: Classes = (NONTARGET,)) -> tuple[float, int]:
+        """The EER, which is the mean of the two error rates where they are closest, and the index of that point."""
+        positives, negatives = self.count(*positive), self.count(*negative)
+        missed = self._rejected_of(positive)
+        accepted = negatives - self._rejected_of(negative)
+        # The rates are compared as integers, so that rounding does not break ties.
+        index = int(np.abs(missed * negatives - accepted * positives).argmin())
+        return float(missed[index] / positives + accepted[index] / negatives) / 2, index
+
+    def equal_error_threshold(self) -> float:
+        """Of targets against non-targets: the highest rejected score, or the middle of the gap if there is no error."""
+        rate, index = self.equal_error()
+        if rate == 0 or index == 0:
+            return self.midway_threshold(index)
+        return float(self.thresholds[index])
+
+    def auc(self, positive: Classes = (TARGET,), negative: Classes = (NONTARGET,)) -> float:
+        """The area under the ROC curve: how often a positive trial outscores a negative one. A tie counts half."""
+        positives_at = np.diff(self.misses(*positive))
+        negatives_up_to = self.misses(*negative)
+        negatives_below = (negatives_up_to[:-1] + negatives_up_to[1:]) / 2
+        return float(positives_at @ negatives_below)
 
     def adcf(self, costs: CostModel) -> np.ndarray:
+        """The normalised a-DCF (K,) at each threshold."""
         miss, nontarget, spoof = (weight / costs.default_cost for weight in costs.weights)
         total = miss * self.misses(TARGET)
         total += nontarget * self.false_accepts(NONTARGET)
@@ -62,9 +96,13 @@ class Curve:
         return total
 
 
-def equal_error_point(wanted: np.ndarray, unwanted: np.ndarray) -> tuple[float, float]:
-    """The EER and its threshold: the highest rejected score, or the middle of the gap if the classes do not overlap."""
-    labels = np.repeat([TARGET, NONTARGET], [len(wanted), len(unwanted)])
-    curve = Curve.of(np.concatenate([wanted, unwanted]), labels)
-    rate, index = curve.equal_error((TARGET,), (NONTARGET,))
-    return rate, curve.cut(index) if wanted.min() > unwanted.max() or index == 0 else float(curve.thresholds[index])
+def _distinct(scores: np.ndarray) -> np.ndarray:
+    ordered = np.sort(scores)
+    is_last_of_its_value = np.append(ordered[1:] != ordered[:-1], True)
+    return ordered[is_last_of_its_value]
+
+
+def equal_error_point(positive: np.ndarray, negative: np.ndarray) -> tuple[float, float]:
+    """The EER of two classes' scores, and its threshold."""
+    curve = Curve.of_two_classes(positive, negative)
+    return curve.equal_error()[0], curve.equal_error_threshold()

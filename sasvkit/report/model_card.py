@@ -5,7 +5,8 @@ from pathlib import Path
 
 from sasvkit.base.records import BackboneInfo, TrainingData
 from sasvkit.branches.interface import Branch
-from sasvkit.fusion.fitted import Fusion, operating_point_table
+from sasvkit.fusion.fitted import Fusion
+from sasvkit.report.fusion_tables import operating_point_table
 from sasvkit.report.text_table import TextTable
 
 INTRODUCTION = """---

@@ -13,7 +13,8 @@ from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.freshness import Freshness
 from sasvkit.experiment.fusion import SystemBranches, fused_stale_reason, fusion_stale_reason
 from sasvkit.experiment.scored_set import scored_sets
-from sasvkit.fusion.fitted import Fusion, operating_point_table
+from sasvkit.fusion.fitted import Fusion
+from sasvkit.report.fusion_tables import operating_point_table
 from sasvkit.report.text_table import TextTable
 
 
@@ -76,7 +77,8 @@ def _fusion_status(experiment: Experiment, fusion: Fusion, freshness: Freshness)
     if not stale_reason:
         system = SystemBranches(experiment, experiment.branches(list(fusion.branches)), freshness)
         scores = {name: _state(fused_stale_reason(system, fusion, name)) for name in scores}
-    return FusionStatus(fusion.method, list(fusion.branches), _state(stale_reason), fusion.operating_points, scores)
+    points = {name: point.model_dump() for name, point in fusion.operating_points.items()}
+    return FusionStatus(fusion.method, list(fusion.branches), _state(stale_reason), points, scores)
 
 
 def status(experiment: Experiment) -> Status:

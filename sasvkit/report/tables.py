@@ -2,14 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from sasvkit.base.storage import Record
-from sasvkit.metrics.measure import EER_CLASSES, METRICS
+from sasvkit.metrics.breakdown import Breakdown
+from sasvkit.metrics.measure import METRICS, TRIAL_EERS, Measurement
+from sasvkit.report.results import Result, main_results
 from sasvkit.report.text_table import TextTable
-
-if TYPE_CHECKING:
-    from sasvkit.stages.evaluate import Result
 
 LABELS = {
     "min_adcf": "min a-DCF",
@@ -24,81 +21,142 @@ LABELS = {
     "act_dcf": "actDCF",
     "cllr": "Cllr",
 }
-MAIN = (*METRICS["adcf"], *METRICS["eer"])
-ORIGINS = {
+MAIN_KEYS = (*METRICS["adcf"], *METRICS["eer"])
+THRESHOLD_ORIGINS = {
     "Bayes": "the Bayes threshold, for log-likelihood ratios",
     "dev": "dev's best threshold",
+    "dev without spoofs": "the best threshold for dev's bona fide trials",
     "given": "--threshold",
+}
+ASV_RATE_ORIGINS = {
+    "scores": "the ASV scores at their EER threshold",
+    "asvspoof5": "the ASVspoof5 organisers' ASV system",
+    "given": "--asv-rates",
 }
 
 
-def number(value: float | None, key: str) -> str:
-    return "-" if value is None else f"{value:.2%}" if key.endswith("eer") else f"{value:.4f}"
+def _number(value: float | None, key: str) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.2%}" if key.endswith("eer") else f"{value:.4f}"
 
 
-def cell(values: Record, key: str) -> str:
-    return number(values.get(key), key)
+def cell(measured: Measurement, key: str) -> str:
+    return _number(measured.figures.get(key), key)
 
 
-def _table(title: str, results: Sequence["Result"], keys: Sequence[str], explained: Sequence[str]) -> TextTable:
-    shown = [key for key in keys if key in explained or any(result.values.get(key) is not None for result in results)]
-    rows = [[result.system, result.set, *(cell(result.values, key) for key in shown)] for result in results]
+def _any_has(results: Sequence[Result], key: str) -> bool:
+    return any(result.measured.figures.get(key) is not None for result in results)
+
+
+def _lack_notes(results: Sequence[Result], keys: Sequence[str]) -> list[str]:
+    """What the system would need for the figures that it has on no set."""
+    judged = main_results(results)
     lacking = defaultdict(list)
-    for key in (key for key in shown if key in explained):
-        judged = [result for result in results if result.fusion] or results
-        if all(result.values.get(key) is None for result in judged):
-            lacking[judged[0].values["unavailable"].get(key, "")].append(LABELS[key])
-    notes = [f"{', '.join(names)}: needs {reason}." for reason, names in lacking.items() if reason]
+    for key in keys:
+        if not _any_has(judged, key) and key in judged[0].measured.unavailable:
+            lacking[judged[0].measured.unavailable[key]].append(LABELS[key])
+    return [f"{', '.join(labels)}: needs {reason}." for reason, labels in lacking.items()]
+
+
+def _figure_table(title: str, results: Sequence[Result], keys: Sequence[str], expected: Sequence[str]) -> TextTable:
+    """A column for each of `keys` that some result has. An `expected` one is always there, if only with a note."""
+    shown = [key for key in keys if key in expected or _any_has(results, key)]
+    rows = [[result.system, result.set, *(cell(result.measured, key) for key in shown)] for result in results]
+    notes = _lack_notes(results, [key for key in shown if key in expected])
     return TextTable(title, ["System", "Set", *(LABELS[key] for key in shown)], rows, notes)
 
 
-def summary_tables(
-    results: Sequence["Result"], metrics: Sequence[str], with_intervals: bool = True
-) -> Iterator[TextTable]:
-    """With no `metrics`, all that could be had. A metric that was asked for and cannot be had says why."""
-    of_trials = any(result.scored.trials.enrol is not None for result in results)
-    asked = [key for group in metrics for key in METRICS[group]] or (
-        ["min_adcf", *EER_CLASSES] if of_trials else ["cm_eer"]
-    )
-    keys = [key for key in LABELS if not metrics or key in asked or key in EER_CLASSES]
-    others = _table("Tandem and countermeasure metrics", results, [key for key in keys if key not in MAIN], asked)
-    others.rows = [row for row in others.rows if set(row[2:]) - {"-"} or len(results) == 1]
-    if len(others.headers) > 2:
-        yield others
-    bounded = [result for result in results if with_intervals and result.values.get("intervals")]
-    if shown := [key for key in keys if any(key in result.values["intervals"] for result in bounded)]:
+def _asv_rate_notes(results: Sequence[Result]) -> list[str]:
+    notes = []
+    for result in results:
+        rates = result.measured.asv_rates
+        if rates:
+            where = f" on {result.set}" if result.set and rates.origin == "scores" else ""
+            notes.append(
+                f"min t-DCF{where} uses the error rates of {ASV_RATE_ORIGINS[rates.origin]}: {rates.miss:.2%} misses, "
+                f"{rates.nontarget:.2%} of non-targets and {rates.spoof:.2%} of spoofs accepted."
+            )
+    return list(dict.fromkeys(notes))
+
+
+def _tandem_table(results: Sequence[Result], keys: Sequence[str], expected: Sequence[str]) -> TextTable | None:
+    table = _figure_table("Tandem and countermeasure metrics", results, keys, expected)
+    if len(table.headers) == 2:
+        return None
+    if len(results) > 1:
+        table.rows = [row for row in table.rows if set(row[2:]) != {"-"}]
+    if LABELS["min_tdcf"] in table.headers:
+        table.notes += _asv_rate_notes(results)
+    return table
+
+
+def _interval_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable | None:
+    bounded = [(result, result.intervals) for result in results if result.intervals]
+    shown = [key for key in keys if any(key in intervals for _, intervals in bounded)]
+    if not shown:
+        return None
+    rows = []
+    for result, intervals in bounded:
+        row = [result.system, result.set]
+        for key in shown:
+            bounds = [_number(bound, key) for bound in intervals.get(key, [])]
+            row.append(" to ".join(bounds) or "-")
+        rows.append(row)
+    headers = ["System", "Set", *(LABELS[key] for key in shown)]
+    return TextTable("95% intervals, by a bootstrap over speakers", headers, rows)
+
+
+def _main_table(results: Sequence[Result], keys: Sequence[str], expected: Sequence[str]) -> TextTable:
+    table = _figure_table(f"Results, cost model {results[0].measured.cost_model}", results, keys, expected)
+    if LABELS["act_adcf"] in table.headers:
+        thresholds = [result.measured.threshold for result in results if _any_has([result], "act_adcf")]
+        origins = {origin for _, origin in filter(None, thresholds)}
+        table.notes += [f"act a-DCF is at {THRESHOLD_ORIGINS[origin]}." for origin in sorted(origins)]
+    return table
+
+
+def summary_tables(results: Sequence[Result], metrics: Sequence[str], with_intervals: bool = True) -> list[TextTable]:
+    """The tables of the asked `metrics`, or else of all that could be had. The main one comes last."""
+    if metrics:
+        expected = [key for group in metrics for key in METRICS[group]]
+        keys = [key for key in LABELS if key in expected or key in TRIAL_EERS]
+    else:
+        of_trials = any(result.scored.are_trials for result in results)
+        expected = ["min_adcf", *TRIAL_EERS] if of_trials else ["cm_eer"]
+        keys = list(LABELS)
+    tables = [
+        _tandem_table(results, [key for key in keys if key not in MAIN_KEYS], expected),
+        _interval_table(results, keys) if with_intervals else None,
+        _main_table(results, [key for key in keys if key in MAIN_KEYS], expected),
+    ]
+    return [table for table in tables if table]
+
+
+def _crossed_table(title: str, cells: Breakdown, key: str) -> TextTable:
+    """One figure, with the first condition's values down the side and the second's along the top."""
+    down = sorted({first for first, _ in cells})
+    across = sorted({second for _, second in cells})
+    rows = []
+    for first in down:
+        found = [cells.get((first, second)) for second in across]
+        rows.append([first, *(cell(measured, key) if measured else "-" for measured in found)])
+    return TextTable(f"{title}: {LABELS[key]}", ["", *across], rows)
+
+
+def breakdown_tables(result: Result, only: Sequence[str] | None = None) -> Iterator[TextTable]:
+    """The tables of all the result's breakdowns, or of `only` those."""
+    for by in result.breakdowns if only is None else only:
+        cells = result.breakdowns[by]
+        if not cells:
+            continue
+        title = f"{result.title} by {by}"
+        keys = [key for key in MAIN_KEYS if any(measured.figures.get(key) is not None for measured in cells.values())]
+        if len(next(iter(cells))) == 2:
+            yield from (_crossed_table(title, cells, key) for key in keys if key in ("min_adcf", "cm_eer"))
+            continue
         rows = []
-        for result in bounded:
-            bounds = [result.values["intervals"].get(key, [None]) for key in shown]
-            spans = [" to ".join(number(bound, key) for bound in pair) for key, pair in zip(shown, bounds)]
-            rows.append([result.system, result.set, *spans])
-        yield TextTable(
-            "95% intervals, by a bootstrap over speakers", ["System", "Set", *map(LABELS.__getitem__, shown)], rows
-        )
-    main = _table(
-        f"Results, cost model {results[0].values['cost_model']}", results, [k for k in keys if k in MAIN], asked
-    )
-    origins = {result.values["threshold_origin"] for result in results if result.values["act_adcf"] is not None}
-    if LABELS["act_adcf"] in main.headers:
-        main.notes += [f"act a-DCF is at {ORIGINS[origin]}." for origin in sorted(origins)]
-    yield main
-
-
-def _crossed(title: str, cells: list[Record], key: str) -> TextTable:
-    values = {tuple(entry["values"]): cell(entry, key) for entry in cells}
-    down, across = (list(dict.fromkeys(axis)) for axis in zip(*values))
-    return TextTable(f"{title}: {LABELS[key]}", ["", *across], [[a, *(values[a, b] for b in across)] for a in down])
-
-
-def breakdown_tables(result: "Result", only: Sequence[str] | None = None) -> Iterator[TextTable]:
-    breakdowns = result.values.get("breakdowns", {})
-    for by in breakdowns if only is None else only:
-        cells = breakdowns[by]
-        title = f"{result.system} {result.set} by {by}".replace("  ", " ")
-        keys = [key for key in MAIN if any(entry.get(key) is not None for entry in cells)]
-        if cells and len(cells[0]["values"]) == 2:
-            yield from (_crossed(title, cells, key) for key in keys if key in ("min_adcf", "cm_eer"))
-        elif cells:
-            named = [(" ".join(entry["values"]), entry) for entry in cells] + [("pooled", result.values)]
-            rows = [["none" if name == "-" else name, *(cell(entry, key) for key in keys)] for name, entry in named]
-            yield TextTable(title, [by, *(LABELS[key] for key in keys)], rows)
+        for values, measured in [*cells.items(), (("pooled",), result.measured)]:
+            name = "none" if values == ("-",) else " ".join(values)
+            rows.append([name, *(cell(measured, key) for key in keys)])
+        yield TextTable(title, [by, *(LABELS[key] for key in keys)], rows)

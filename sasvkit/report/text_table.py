@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 from sasvkit.base.console import printable
 
+UNWRAPPED_WIDTH = 10_000  # in a file or a pipe, each row stays on one line
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|\b_|_\b")  # an underscore within a word means nothing
+
 
 @dataclass
 class TextTable:
@@ -20,22 +23,29 @@ class TextTable:
         from rich.table import Table
         from rich.text import Text
 
-        console = Console(width=None if sys.stdout.isatty() else 10_000, markup=False, emoji=False, highlight=False)
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for header in self.headers:
             table.add_column(Text(printable(header)), overflow="fold")
         for row in self.rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
-        console.print(
-            Text(printable(self.title), "bold"), table, *(Text(printable(note)) for note in self.notes), sep="\n"
-        )
+        title = Text(printable(self.title), "bold")
+        notes = [Text(printable(note)) for note in self.notes]
+        width = None if sys.stdout.isatty() else UNWRAPPED_WIDTH
+        console = Console(width=width, markup=False, emoji=False, highlight=False)
+        console.print(title, table, *notes, sep="\n")
 
     def markdown(self) -> str:
-        lines = [[*map(escape, self.headers)], ["---"] * len(self.headers), *([*map(escape, row)] for row in self.rows)]
-        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return "\n\n".join([f"## {escape(self.title)}", table, *map(escape, self.notes)]) + "\n"
+        lines = [_markdown_row(self.headers), _markdown_row(["---"] * len(self.headers))]
+        lines += [_markdown_row(row) for row in self.rows]
+        paragraphs = [f"## {escape(self.title)}", "\n".join(lines), *map(escape, self.notes)]
+        return "\n\n".join(paragraphs) + "\n"
+
+
+def _markdown_row(cells: list[str]) -> str:
+    return f"| {' | '.join(map(escape, cells))} |"
 
 
 def escape(text: str) -> str:
-    entities = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"[\\`*\[\]|~$]|\b_|_\b", r"\\\g<0>", entities).replace("\n", " ")
+    """Markdown that shows exactly this text, on one line."""
+    without_html = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", without_html).replace("\n", " ")

@@ -1,153 +1,161 @@
-"""`evaluate`: gathers labelled scores from files or an experiment, and measures them."""
+"""`evaluate`: the one way from labelled scores to results. An experiment and plain files each feed it Subjects."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from sasvkit.base.console import log
-from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import Record, read_record
-from sasvkit.experiment.folder import Experiment
-from sasvkit.experiment.freshness import Freshness
-from sasvkit.experiment.fusion import SystemBranches, fused_stale_reason, fusion_stale_reason
-from sasvkit.experiment.scored_set import SCORES, STAMP, scored_sets
+from sasvkit.branches.interface import Branch
 from sasvkit.fusion.fitted import Fusion
-from sasvkit.kaldi.scores import Scores, read_own_scores, read_scores
-from sasvkit.kaldi.trials import Trials, read_key, read_trials
-from sasvkit.metrics.bootstrap import intervals
-from sasvkit.metrics.breakdown import Conditions, break_down
-from sasvkit.metrics.costs import CostModel
-from sasvkit.metrics.measure import METRICS, Scored, measure
-from sasvkit.metrics.tandem import ORGANISERS_ASV_RATES
-from sasvkit.stages.fuse import fusion_beside
+from sasvkit.kaldi.columns import encode
+from sasvkit.kaldi.trials import Trials
+from sasvkit.metrics.bootstrap import Intervals, cm_intervals, trial_intervals
+from sasvkit.metrics.breakdown import Breakdown, break_down
+from sasvkit.metrics.costs import DEFAULT_COSTS, CostModel
+from sasvkit.metrics.measure import METRICS, Measurement, measure
+from sasvkit.metrics.scored import Scored
+from sasvkit.metrics.tandem import AsvRates
+from sasvkit.report.results import Result
+from sasvkit.stages.conditions import Conditions, condition_names
+
+REPORT_DRAWS = 1000
+REPORT_CONDITIONS = ("attack", "codec")
 
 
 @dataclass
-class Result:
+class ScoredList:
+    """The scores of a labelled list, and where its conditions are found."""
+
+    scored: Scored
+    conditions: Conditions
+
+    @classmethod
+    def of(
+        cls,
+        trials: Trials,
+        sources: list[Path],
+        scores: np.ndarray,
+        asv: np.ndarray | None = None,
+        cm: np.ndarray | None = None,
+    ) -> "ScoredList":
+        assert trials.labels is not None
+        are_trials = trials.enrol is not None
+        utterances = encode(trials.test)[0] if are_trials and cm is not None else None
+        return cls(Scored(trials.labels, scores, are_trials, asv, cm, utterances), Conditions(trials, sources))
+
+
+@dataclass
+class Subject:
+    """One system's scores of one set.
+
+    `track_1` has the utterances on which its CM is judged, if those are not just the trials' test utterances.
+    `asv_rates` are for t-DCF, where they come from ASV scores that are no part of these trials.
+    """
+
     system: str
     set: str
-    scored: Scored
-    sources: list[Path]
+    trials: ScoredList
+    track_1: ScoredList | None = None
     fusion: Fusion | None = None
-    values: Record = field(default_factory=dict)
-
-    def measure(
-        self,
-        costs: CostModel,
-        metrics: Sequence[str],
-        by: Sequence[str] = (),
-        draws: int = 0,
-        asv_rates: tuple[float, ...] = ORGANISERS_ASV_RATES,
-    ) -> None:
-        conditions = Conditions(self.scored.trials, self.sources)
-        self.values = measure(self.scored, costs, metrics or list(METRICS), asv_rates)
-        if draws:
-            self.values["intervals"] = intervals(self.scored, conditions.speakers(), costs, draws)
-        if by:
-            self.values["breakdowns"] = {name: break_down(self.scored, conditions, name, costs) for name in by}
-
-    def usual_conditions(self) -> list[str]:
-        return list(filter(Conditions(self.scored.trials, self.sources).has, ("attack", "codec")))
+    threshold: tuple[float, str] | None = None
+    asv_rates: AsvRates | None = None
 
 
-def _column(file: Scores, name: str, trials: Trials) -> np.ndarray:
-    values = file.column(name)
-    if trials is file.trials:
-        return values
-    if trials.enrol is None and file.trials.enrol is not None:
-        file.require_one_score_an_utterance(values)
-    return values[file.rows_for(trials)]
+@dataclass
+class Request:
+    """What to measure. No `metrics` means all; `by` has the breakdowns, and `draws` is the bootstrap's size.
+
+    Without `costs`, those of the fusion that made the scores are used, or else the default ones.
+    """
+
+    costs: CostModel | None = None
+    metrics: Sequence[str] = ()
+    by: Sequence[str] = ()
+    draws: int | None = None
+    asv_rates: AsvRates | None = None
+
+    def costs_for(self, fusion: Fusion | None) -> CostModel:
+        return self.costs or (fusion.costs if fusion else DEFAULT_COSTS)
+
+    def completed_for_report(self, subject: Subject, is_main: bool) -> "Request":
+        """A report is always complete, whatever the terminal shows."""
+        if not is_main:
+            return replace(self, metrics=())
+        usual = [name for name in REPORT_CONDITIONS if subject.trials.conditions.has(name)]
+        draws = REPORT_DRAWS if self.draws is None else self.draws
+        return replace(self, metrics=(), by=list(dict.fromkeys([*self.by, *usual])), draws=draws)
 
 
-def from_files(
-    path: Path,
-    key: Path | None,
-    parts: dict[str, Path | None],
-    data: Path | None,
-    metrics: Sequence[str],
+def _intervals(subject: Subject, costs: CostModel, draws: int) -> Intervals:
+    scored = subject.trials.scored
+    speakers = subject.trials.conditions.speakers()
+    intervals = trial_intervals(scored, speakers, costs, draws) if scored.are_trials else {}
+    if subject.track_1:
+        intervals |= cm_intervals(subject.track_1.scored, subject.track_1.conditions.speakers(), costs, draws)
+    elif scored.cm is not None:
+        intervals |= cm_intervals(scored, speakers, costs, draws)
+    return intervals
+
+
+def _break_down(listed: ScoredList, by: str, costs: CostModel) -> Breakdown:
+    conditions = [listed.conditions.condition(name) for name in condition_names(by)]
+    return break_down(listed.scored, conditions, costs)
+
+
+def _breakdown(subject: Subject, by: str, costs: CostModel) -> Breakdown:
+    cells = _break_down(subject.trials, by, costs)
+    if subject.track_1 is None:
+        return cells
+    only_in_trials = set(subject.trials.conditions.trials.conditions) & set(condition_names(by))
+    if not all(subject.track_1.conditions.has(name) for name in only_in_trials):
+        return cells
+    for values, of_track_1 in _break_down(subject.track_1, by, costs).items():
+        cell = cells.setdefault(values, Measurement({}, [0, 0, 0], costs.name))
+        cell.figures["cm_eer"] = of_track_1.figures.get("cm_eer")
+    return dict(sorted(cells.items()))
+
+
+def _result(subject: Subject, request: Request, costs: CostModel) -> Result:
+    scored = subject.trials.scored
+    measured = measure(
+        scored,
+        costs,
+        request.metrics or list(METRICS),
+        subject.threshold,
+        request.asv_rates or subject.asv_rates,
+        subject.track_1.scored if subject.track_1 else None,
+    )
+    result = Result(subject.system, subject.set, scored, measured, subject.fusion)
+    if request.draws:
+        result.intervals = _intervals(subject, costs, request.draws)
+    result.breakdowns = {by: _breakdown(subject, by, costs) for by in request.by}
+    return result
+
+
+def evaluate(
+    subjects: Sequence[Subject],
+    request: Request,
     costs: CostModel,
-    threshold: float | None,
-    columns: str | None = None,
-    key_columns: str | None = None,
-) -> Result:
-    """`parts` may name files with the ASV and the CM scores behind the fused ones."""
-    file = read_scores(path, columns)
-    trials = read_key(key, key_columns) if key else file.trials
-    if trials.labels is None:
-        raise SasvkitError(f"{path} has no labels; give the trial list or key with --key.")
-    if len(file.trials) > len(trials) and len(file.trials.keys) == len(trials.keys):
-        file.rows_for(trials)
-        log(f"{len(file.trials) - len(trials)} scores of {path} are not in {key} and are left out.")
-    only_cm = trials.enrol is None or file.trials.enrol is None
-    scored = Scored(trials, _column(file, "cm" if only_cm else "score", trials))
-    for name, other in parts.items():
-        if other or name in file.columns:
-            setattr(scored, name, _column(read_scores(other, option=None) if other else file, name, trials))
-    if scored.cm is None and (only_cm or (set(metrics) != {"adcf"} and _is_cm(scored, metrics))):
-        scored.cm = scored.scores
-    fusion = fusion_beside(path)
-    scored.threshold = (fusion and fusion.actual_threshold(costs)) or (costs.bayes_threshold, "Bayes")
-    if threshold is not None:
-        scored.threshold = threshold, "given"
-    return Result(path.name, key.name if key else "", scored, [data or trials.path.parent], fusion)
+    report: Path | None = None,
+    branches: Sequence[Branch] = (),
+) -> list[Result]:
+    """Measure the subjects, and write a `report` with the `branches`' training curves.
 
+    Only the fused system is broken down, unless there is none.
+    """
+    something_is_fused = any(subject.fusion for subject in subjects)
+    results = []
+    for subject in subjects:
+        is_main = subject.fusion is not None or not something_is_fused
+        own_request = request if is_main else replace(request, by=())
+        if report:
+            own_request = own_request.completed_for_report(subject, is_main)
+        results.append(_result(subject, own_request, costs))
+    if report:
+        from sasvkit.report.pages import write_report  # matplotlib is slow to import
 
-def _is_cm(scored: Scored, metrics: Sequence[str]) -> bool:
-    """Trial scores are a CM's if they ignore the enrolment; if no utterance is tested twice, only when asked."""
-    if not Scores.ignores_enrolment(scored.trials, scored.scores):
-        return False
-    return len(scored.utterance_rows) < len(scored.scores) or bool({"dcf", "cllr", "tdcf"} & set(metrics))
-
-
-def _labelled(experiment: Experiment, stamp: Record, folder: Path) -> tuple[Scored, list[Path]] | None:
-    path = experiment.follow(stamp["trials"])
-    trials = read_trials(path) if path.is_file() else None
-    if trials is None or trials.labels is None:
-        log(f"Left out {folder}: {path} {'is gone' if trials is None else 'has no labels'}.")
-        return None
-    sources = [experiment.follow(pointer) for pointer in stamp["data"]]
-    return Scored(trials, _column(read_own_scores(folder / SCORES), "score", trials)), sources[:1] if len(
-        sources
-    ) == 1 else []
-
-
-def _fused(experiment: Experiment, freshness: Freshness, costs: CostModel, faults: list[str]) -> Iterator[Result]:
-    if (fusion := Fusion.read(experiment.fusion_path)) is None:
-        return
-    if fault := fusion_stale_reason(experiment, fusion, freshness):
-        faults.append(f"{experiment.fusion_folder}: {fault}; run `sasvkit score` and `sasvkit fuse`.")
-        return
-    team = SystemBranches(experiment, experiment.branches(list(fusion.branches)), freshness)
-    for name in scored_sets(experiment.fusion_folder):
-        folder = experiment.fusion_folder / name
-        if fault := fused_stale_reason(team, fusion, name):
-            faults.append(f"{folder}: {fault}; run `sasvkit score` and `sasvkit fuse`.")
-        elif found := _labelled(experiment, team.stamp(team.branches[0], name), folder):
-            scored, sources = found
-            scored.threshold = fusion.actual_threshold(costs)
-            if team.cm:
-                inputs = team.inputs(name)
-                scored.asv, scored.cm = inputs.asv, inputs.cm
-            yield Result(f"fusion ({fusion.method})", name, scored, sources, fusion)
-
-
-def from_experiment(experiment: Experiment, names: list[str] | None, costs: CostModel) -> list[Result]:
-    """Every labelled set of current scores: the fused ones and each branch's, or only the named branches'."""
-    freshness, faults, branches = Freshness(experiment), list[str](), experiment.branches(names)
-    results = [] if names else list(_fused(experiment, freshness, costs, faults))
-    for branch in branches:
-        for name in scored_sets(branch.folder):
-            folder = branch.folder / name
-            if fault := freshness.stale_reason(branch, name):
-                faults.append(f"{folder}: {fault}; run `sasvkit score`.")
-            elif found := _labelled(experiment, read_record(folder / STAMP), folder):
-                found[0].cm = found[0].scores if branch.task == "cm" else None
-                results.append(Result(branch.name, name, *found))
-    if not results:
-        remedy = f"stale {faults[-1]}" if faults else "run `sasvkit score` (stage 4) on a list with labels."
-        raise SasvkitError(f"{experiment.root} has no current labelled scores: {remedy}")
-    for fault in faults:
-        log(f"Left out as stale: {fault}")
+        write_report(report, results, branches)
+        log(f"Wrote {report / 'RESULTS.md'} and {report / 'report.html'}")
     return results

@@ -1,81 +1,117 @@
-"""`fuse` on any system's score files."""
+"""`fuse`: the one way from branches' scores to fused ones. An experiment and plain files each feed it as a Job."""
 
-from dataclasses import astuple, dataclass
+from abc import ABC, abstractmethod
 from pathlib import Path
 
+from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.storage import file_digest, read_record
-from sasvkit.experiment.folder import Experiment
-from sasvkit.experiment.fusion import current_fusion
+from sasvkit.fusion.comparison import Comparison, compare_rules
 from sasvkit.fusion.fitted import Fusion
-from sasvkit.fusion.inputs import Inputs, read_inputs
-from sasvkit.fusion.submissions import write_fused
+from sasvkit.fusion.fitting import fit_fusion
+from sasvkit.fusion.inputs import Inputs, lack_of_dev
+from sasvkit.fusion.rules import DEFAULT_METHOD
+from sasvkit.fusion.submissions import TRACK_1, Fused
 from sasvkit.metrics.costs import CostModel
 
 
-def sidecar(scores: Path) -> Path:
-    return scores.with_name(f"{scores.name}.fusion.json")
+class Job(ABC):
+    """What is to be fused and how, and where the results go."""
+
+    method: str
+    costs: CostModel
+    normalised: bool = False  # whether the ASV scores are AS-normalised
+    dev_name: str = "dev"
+    dev_was_asked_for: bool
+    dev_remedy: str  # how to get dev scores
+    keeping_remedy: str  # how to go on without them, and keep the stored thresholds
+
+    @abstractmethod
+    def dev(self) -> Inputs | None:
+        """The scores to fit on."""
+
+    @abstractmethod
+    def sets(self) -> dict[str, Inputs]:
+        """The scores to fuse, by the name of their set."""
+
+    @abstractmethod
+    def track_1(self, name: str) -> Inputs | None:
+        """The CMs' scores of a set's utterances, if they have more than those that its trials test."""
+
+    @abstractmethod
+    def ready_fusion(self) -> Fusion | None:
+        """A stored fusion, if it is to be applied instead of a new one."""
+
+    @abstractmethod
+    def thresholds_at_stake(self) -> Path | None:
+        """The file with the thresholds that a new fusion would replace."""
+
+    @abstractmethod
+    def describe_origin(self, fusion: Fusion) -> None:
+        """Note in a new fusion which branches and which set it was fitted on."""
+
+    @abstractmethod
+    def store(self, fusion: Fusion, fused: dict[str, Fused], format_name: str) -> list[Path]:
+        """Write the fusion and each set's scores, and return the paths of the scores."""
 
 
-@dataclass
-class FileJob:
-    asv: list[Path]
-    cm: list[Path]
-    key: Path | None
-    dev_asv: list[Path]
-    dev_cm: list[Path]
-    dev_key: Path | None
-    cm_scale: str | None
-    output: Path | None
-    columns: str | None = None
-    key_columns: str | None = None
+def _protect_thresholds(job: Job, lack: str) -> None:
+    """Refuse to replace stored thresholds, when there are no new ones for the reason `lack`."""
+    if stored := job.thresholds_at_stake():
+        raise SasvkitError(
+            f"this would erase the thresholds in {stored} and give no new ones, since {lack}; "
+            f"{job.dev_remedy}, or {job.keeping_remedy}."
+        )
 
-    @property
-    def given(self) -> bool:
-        return any(astuple(self))
 
-    def _dev(self) -> Inputs | None:
-        if not (self.dev_asv or self.dev_cm or self.dev_key):
-            return None
-        if not (self.dev_asv and self.dev_cm):
-            raise SasvkitError("fitting on dev needs --dev-asv, --dev-cm and --dev-key.")
-        inputs = read_inputs(self.dev_asv, self.dev_cm, self.dev_key, self.cm_scale, self.columns, self.key_columns)
+def _fit(job: Job) -> Fusion:
+    dev = job.dev()
+    lack = lack_of_dev(dev, job.method)
+    if lack:
+        _protect_thresholds(job, lack)
+    if lack and job.dev_was_asked_for:
+        raise SasvkitError(f"no thresholds can be fitted, since {lack}; {job.dev_remedy}.")
+    fusion = fit_fusion(job.method, dev, job.costs, job.normalised)
+    job.describe_origin(fusion)
+    if lack:
+        log(f"No threshold is fitted, since {lack}.")
+    return fusion
+
+
+def _apply(job: Job, fusion: Fusion, name: str, inputs: Inputs, format_name: str) -> Fused:
+    asv, cm = fusion.joined(inputs)
+    fused = Fused(inputs.trials, fusion.apply(asv, cm))
+    if inputs.cm:
+        fused.asv, fused.cm = asv, cm
+    if format_name == TRACK_1:
+        if not inputs.cm:
+            raise SasvkitError("track 1 takes a CM's scores, and this system has no CM; use --format asvspoof5.")
+        utterances = job.track_1(name) or inputs.cm_by_utterance()
+        fused.track_1 = utterances.trials.test, fusion.join("cm", utterances.cm)
+    return fused
+
+
+def fuse(job: Job, format_name: str) -> tuple[Fusion, list[Path]]:
+    """The fusion and the score files that it wrote. Nothing is written until nothing more can be refused."""
+    fusion = job.ready_fusion()
+    if fusion is None:
+        fusion = _fit(job)
+    elif not fusion.operating_points:
+        _protect_thresholds(job, "the stored fusion has none")
+    fused = {name: _apply(job, fusion, name, inputs, format_name) for name, inputs in job.sets().items()}
+    return fusion, job.store(fusion, fused, format_name)
+
+
+def compare(job: Job) -> Comparison:
+    dev = job.dev()
+    if lack := lack_of_dev(dev, DEFAULT_METHOD):
+        raise SasvkitError(f"the rules are compared on dev, but {lack}; {job.dev_remedy}.")
+    assert dev
+    if not dev.cm:
+        raise SasvkitError("the rules join ASV and CM scores, and this system has no CM; name both with --branch.")
+    sets = {job.dev_name: dev}
+    for name, inputs in job.sets().items():
         if inputs.trials.labels is None:
-            raise SasvkitError(f"{self.dev_asv[0]} has no labels; give them with --dev-key.")
-        return inputs
-
-    def _inputs(self) -> Inputs:
-        if not (self.asv and self.cm):
-            raise SasvkitError("fusing files needs both --asv and --cm; without file options, the experiment is fused.")
-        return read_inputs(self.asv, self.cm, self.key, self.cm_scale, self.columns, self.key_columns)
-
-    def labelled_sets(self) -> dict[str, Inputs]:
-        sets = {"dev": self._dev(), "eval": self._inputs() if self.asv or self.cm else None}
-        if sets["eval"] and sets["eval"].trials.labels is None:
-            raise SasvkitError(f"{self.asv[0]} has no labels; give them with --key.")
-        return {name: inputs for name, inputs in sets.items() if inputs}
-
-    def fuse(
-        self, method: str | None, costs: CostModel, experiment: Experiment | None, format_name: str
-    ) -> tuple[Fusion, list[Path]]:
-        """What was fitted is stored beside the scores, where `evaluate` finds the threshold."""
-        inputs, dev, output = self._inputs(), self._dev(), self.output
-        if output is None:
-            raise SasvkitError("fusing files needs --output FILE.")
-        sources = [*self.asv, *self.cm, *self.dev_asv, *self.dev_cm, self.key, self.dev_key]
-        if output.resolve() in [path.resolve() for path in sources if path]:
-            raise SasvkitError(f"--output would replace the input {output}; give another name.")
-        if experiment and not method and not dev:
-            fusion = current_fusion(experiment)
+            log(f"Left out {name}, since {inputs.trials.path} has no labels.")
         else:
-            fusion = Fusion.fit(method or "product", dev.as_dev() if dev else None, costs)
-        write_fused(output, format_name, inputs, fusion.apply(inputs.asv, inputs.cm))
-        if fusion.operating_points and output.is_file() and not output.is_symlink():
-            fusion.write(sidecar(output), scores=file_digest(output))
-        return fusion, [output]
-
-
-def fusion_beside(scores: Path) -> Fusion | None:
-    """The fusion that made exactly this file, if it is known."""
-    record = read_record(sidecar(scores))
-    return Fusion.read(sidecar(scores)) if record and record.get("scores") == file_digest(scores) else None
+            sets[name] = inputs
+    return compare_rules(sets, job.dev_name, job.costs, job.normalised)

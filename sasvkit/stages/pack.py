@@ -2,7 +2,6 @@
 
 import shutil
 import uuid
-from contextlib import suppress
 from pathlib import Path
 
 from sasvkit.base.errors import SasvkitError
@@ -18,24 +17,20 @@ from sasvkit.report.model_card import model_card
 from sasvkit.report.tables import summary_tables
 from sasvkit.report.text_table import TextTable
 from sasvkit.scoring.as_norm import Cohort
-from sasvkit.stages.evaluate import from_experiment
+from sasvkit.stages.evaluate_experiment import fused_results
 from sasvkit.system.decision import Judge
 
 
 def _result_tables(experiment: Experiment, fusion: Fusion) -> list[TextTable]:
-    with suppress(SasvkitError):  # a system that is itself a pack has no scores
-        results = [result for result in from_experiment(experiment, None, fusion.costs) if result.fusion]
-        for result in results:
-            result.measure(fusion.costs, ["adcf", "eer"])
-        return list(summary_tables(results, [])) if results else []
-    return []
+    results = fused_results(experiment, fusion)
+    return summary_tables(results, []) if results else []
 
 
 def _write_pack(experiment: Experiment, fusion: Fusion, root: Path) -> PackRecord:
     branches = experiment.branches(list(fusion.branches))
     for branch in branches:
         branch.copy_to(root / branch.name)
-        cohort = fusion.branches[branch.name]["cohort"]
+        cohort = fusion.branches[branch.name].cohort
         if cohort:
             copy_file(Cohort.path(branch.folder, cohort), Cohort.path(root / branch.name, cohort))
     fusion.write(Experiment(root).fusion_path)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.fusion.fitted import OPERATING_POINTS, Fusion
+from sasvkit.fusion.fitted import Fusion
 
 Reason = Literal["same speaker", "another speaker", "spoofed", "inconclusive", "another speaker or spoofed"]
 
@@ -37,16 +37,16 @@ class Judge:
             raise SasvkitError(f"no operating point '{operating_point}'; use {' or '.join(fusion.operating_points)}.")
         point = fusion.operating_points[operating_point]
         self.fusion = fusion
-        self.threshold: float = point["threshold"]
+        self.threshold: float = point.threshold
         self.origin = {
             "operating_point": operating_point,
-            "meaning": OPERATING_POINTS[operating_point],
+            "meaning": fusion.meaning_of(operating_point),
             "method": fusion.method,
-            "dev_set": fusion.dev.get("name"),
-            "dev_trials": fusion.dev["trials"],
-            "dev_miss_rate": point["miss"],
-            "dev_nontarget_rate": point["nontarget"],
-            "dev_spoof_rate": point["spoof"],
+            "dev_set": fusion.dev.name,
+            "dev_trials": fusion.dev.trials,
+            "dev_miss_rate": point.miss,
+            "dev_nontarget_rate": point.nontarget,
+            "dev_spoof_rate": point.spoof,
         }
 
     def cm_decides_alone(self, cm: np.ndarray) -> np.ndarray:

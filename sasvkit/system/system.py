@@ -67,8 +67,7 @@ class System:
         return branch
 
     def _fused_branches(self, *tasks: str) -> list[AudioBranch]:
-        names = [name for name, fused in sorted(self.fusion.branches.items()) if fused["task"] in tasks]
-        return [self._audio_branch(name) for name in names]
+        return [self._audio_branch(name) for name in self.fusion.members(*tasks)]
 
     def _one_branch(self, name: str | None, *tasks: str) -> AudioBranch:
         """The named branch; or else the one named after the first task, or the only one of those tasks."""
@@ -121,8 +120,8 @@ class System:
 
     def _cm_scores(self, outputs: Mapping[str, Embedded]) -> np.ndarray | None:
         """The system's CM score (N,) of each recording; None if it has no CM."""
-        scores = [outputs[branch.name].scores for branch in self._fused_branches("cm")]
-        return _mean(scores) if scores else None
+        scores = {branch.name: outputs[branch.name].scores for branch in self._fused_branches("cm")}
+        return self.fusion.join("cm", scores) if scores else None
 
     def _refuse_spoofed(self, names: Sequence[str], outputs: Mapping[str, Embedded]) -> None:
         scores = self._cm_scores(outputs)
@@ -164,7 +163,7 @@ class System:
 
     @cached_property
     def _cohorts(self) -> dict[str, Cohort]:
-        names = {name: fused["cohort"] for name, fused in self.fusion.branches.items() if fused["cohort"]}
+        names = {name: fused.cohort for name, fused in self.fusion.branches.items() if fused.cohort}
         return {name: Cohort.read(self._branches[name].folder, cohort) for name, cohort in names.items()}
 
     def _asv_scores(self, voiceprint: Voiceprint, group: Group) -> np.ndarray:
@@ -180,7 +179,7 @@ class System:
         scores = {}
         for branch in branches:
             scores[branch.name] = branch.score(TrialInputs(pairing, embeddings, cohort=self._cohorts.get(branch.name)))
-        return _mean(list(scores.values()))
+        return self.fusion.join("asv", scores)
 
     def _decide(self, group: Group, voiceprint: Voiceprint, judge: Judge, all_scores: bool) -> list[Decision]:
         cm = self._cm_scores(self._models.embed(self._fused_branches("cm"), group.signals))
@@ -244,7 +243,3 @@ class System:
                 voiceprint = self._voiceprint([] if enroll is None else enroll, reader)
             decisions += self._decide(group, voiceprint, judge, all_scores)
         return decisions[0] if is_single(test) else decisions
-
-
-def _mean(scores: list[np.ndarray]) -> np.ndarray:
-    return np.array(scores, np.float64).mean(axis=0)

@@ -52,9 +52,9 @@ def test_no_asv_score_beats_the_best_case(method, asv, cm):
 @pytest.mark.parametrize("method", RULES)
 def test_the_strict_threshold_passes_a_hundredth_and_misses_no_more_than_it_must(method):
     fused, point = FUSIONS[method].apply(ASV, CM), FUSIONS[method].operating_points["strict"]
-    rates = (fused[:, None] > np.append(fused, point["threshold"])).reshape(3, 500, -1).mean(1)
+    rates = (fused[:, None] > np.append(fused, point.threshold)).reshape(3, 500, -1).mean(1)
     assert rates[1:, -1].max() <= 0.01 and rates[0, -1] == rates[0, rates[1:].max(0) <= 0.01].max()
-    assert point["miss"] == pytest.approx(1 - rates[0, -1])
+    assert point.miss == pytest.approx(1 - rates[0, -1])
 
 
 def test_calibration_finds_the_true_ratio_and_stays_finite_on_separated_classes():

@@ -1,18 +1,16 @@
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sasvkit.kaldi.columns import strings
-from sasvkit.kaldi.trials import Trials
-from sasvkit.metrics.bootstrap import intervals
+from sasvkit.metrics.bootstrap import trial_intervals
 from sasvkit.metrics.costs import COST_MODELS, DEFAULT_COSTS
 from sasvkit.metrics.curve import Curve
-from sasvkit.metrics.measure import Scored, trial_metrics
-from sasvkit.metrics.tandem import ORGANISERS_ASV_RATES, min_tdcf, teer
+from sasvkit.metrics.measure import trial_metrics
+from sasvkit.metrics.scored import Scored
+from sasvkit.metrics.tandem import ASVSPOOF5_RATES, min_tdcf, teer
 
 CLASSES = st.tuples(*[st.lists(st.integers(-6, 6), min_size=1, max_size=12)] * 3)  # few values, so many ties
 THRESHOLDS = range(-7, 7)
@@ -60,13 +58,15 @@ def test_metrics_ignore_row_order_and_monotone_rescaling(classes, random):
 
 @given(CLASSES)
 def test_min_tdcf_follows_its_definition(classes):
-    miss, nontarget, spoof = ORGANISERS_ASV_RATES
+    miss, nontarget, spoof = ASVSPOOF5_RATES.miss, ASVSPOOF5_RATES.nontarget, ASVSPOOF5_RATES.spoof
 
     def cost(genuine, spoofed):
         return 0.9405 * (1 - genuine * (1 - miss)) + 0.095 * genuine * nontarget + 0.5 * spoofed * spoof
 
     best = min(cost(passed(classes[0] + classes[1], t), passed(classes[2], t)) for t in THRESHOLDS)
-    assert min_tdcf(Curve.of(*flat(classes)), DEFAULT_COSTS) == pytest.approx(best / min(cost(1, 1), cost(0, 0)))
+    assert min_tdcf(Curve.of(*flat(classes)), DEFAULT_COSTS, ASVSPOOF5_RATES) == pytest.approx(
+        best / min(cost(1, 1), cost(0, 0))
+    )
 
 
 def test_teer_agrees_with_a_search_of_all_threshold_pairs():
@@ -86,8 +86,7 @@ def test_constant_scores_have_an_eer_of_a_half():
 def test_intervals_are_those_of_resampling_whole_speakers():
     rng, speakers, labels = np.random.default_rng(1), np.arange(900) % 20, np.repeat([0, 1, 2], 300)
     scores = rng.normal((labels == 0) * rng.normal(2, 1, 20)[speakers])
-    ids = strings(list(map(str, range(900))))
-    found = intervals(Scored(Trials(Path(), ids, ids, labels, {}), scores), speakers, DEFAULT_COSTS, 1000)
+    found = trial_intervals(Scored(labels, scores), speakers, DEFAULT_COSTS, 1000)
     drawn = []
     for _ in range(1000):
         rows = np.concatenate([np.flatnonzero(speakers == speaker) for speaker in rng.integers(20, size=20)])

@@ -58,7 +58,10 @@ def test_sasv_metrics(files, expected, name, system):
 @pytest.mark.parametrize("name", SETS)
 def test_countermeasure_tandem_and_attack_metrics(files, expected, name):
     fused(files, name, "product")
-    found, official = run("evaluate --json --scores fused --by attack", parts(files, name)).json, expected[name]
+    found, official = (
+        run("evaluate --json --scores fused --by attack --asv-rates asvspoof5", parts(files, name)).json,
+        expected[name],
+    )
     found["eer"] = found["cm_eer"]
     assert {key: found[key] for key in official["cm_per_utterance"]} == pytest.approx(
         official["cm_per_utterance"], abs=1e-6

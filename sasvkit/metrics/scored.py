@@ -1,0 +1,46 @@
+"""The arrays that are measured."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from sasvkit.base.labels import SPOOF, TARGET
+
+
+@dataclass
+class Scored:
+    """A system's scores (N,) with their labels and, where they are known, the ASV and CM scores behind them.
+
+    The rows are trials, or else utterances, of which the bona fide ones are labelled TARGET. `utterances` numbers
+    each trial's test utterance; without it, no utterance is tested twice.
+    """
+
+    labels: np.ndarray
+    scores: np.ndarray
+    are_trials: bool = True
+    asv: np.ndarray | None = None
+    cm: np.ndarray | None = None
+    utterances: np.ndarray | None = None
+
+    @property
+    def counts(self) -> list[int]:
+        """The number of rows in each class."""
+        return [int(np.count_nonzero(self.labels == label)) for label in range(3)]
+
+    def take(self, rows: np.ndarray) -> "Scored":
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        taken = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
+        return replace(self, **taken)
+
+    def utterance_rows(self) -> np.ndarray:
+        """The first row of each test utterance."""
+        if self.utterances is None:
+            return np.arange(len(self.labels))
+        return np.unique(self.utterances, return_index=True)[1]
+
+    def cm_by_utterance(self) -> "Scored":
+        """The CM's scores with each test utterance counted once."""
+        assert self.cm is not None
+        rows = self.utterance_rows()
+        labels = np.where(self.labels[rows] == SPOOF, SPOOF, TARGET)
+        return Scored(labels, self.cm[rows], are_trials=False, cm=self.cm[rows])

@@ -1,0 +1,67 @@
+"""What `evaluate` found for one system on one set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sasvkit.base.labels import TRIAL_LABELS
+from sasvkit.fusion.fitted import Fusion
+from sasvkit.metrics.bootstrap import Intervals
+from sasvkit.metrics.breakdown import BREAKDOWN_KEYS, Breakdown
+from sasvkit.metrics.chance import HOW_TO_NEGATE
+from sasvkit.metrics.measure import Measurement
+from sasvkit.metrics.scored import Scored
+
+
+@dataclass
+class Result:
+    """`fusion` is the one that made the scores, if any did. `breakdowns` has an entry for each --by."""
+
+    system: str
+    set: str
+    scored: Scored
+    measured: Measurement
+    fusion: Fusion | None = None
+    intervals: Intervals | None = None
+    breakdowns: dict[str, Breakdown] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return f"{self.system} {self.set}".strip()
+
+    def warnings(self) -> list[str]:
+        """A sentence for each kind of score that seems to point the wrong way."""
+        kinds = {
+            "cm": ("CM scores", "spoof"),
+            "asv": ("ASV scores", "another speaker"),
+            "scores": ("scores", "reject"),
+        }
+        found = self.measured.reversed
+        if "cm" in found and self.scored.cm is self.scored.scores:
+            found = [kind for kind in found if kind != "scores"]  # they are the same scores
+        where = f"{self.system} on {self.set}" if self.set else self.system
+        return [
+            f"The {name} of {where} look reversed: higher seems to mean {meaning}; {HOW_TO_NEGATE}."
+            for name, meaning in map(kinds.__getitem__, found)
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        fields = self.measured.as_json()
+        if self.intervals is not None:
+            fields["intervals"] = self.intervals
+        if self.breakdowns:
+            fields["breakdowns"] = {by: _cells_as_json(cells) for by, cells in self.breakdowns.items()}
+        return fields
+
+
+def _cells_as_json(breakdown: Breakdown) -> list[dict[str, Any]]:
+    cells = []
+    for values, measured in breakdown.items():
+        figures = {key: measured.figures.get(key) for key in BREAKDOWN_KEYS}
+        cells.append({"values": list(values), **figures, "trials": dict(zip(TRIAL_LABELS, measured.counts))})
+    return cells
+
+
+def main_results(results: Sequence[Result]) -> list[Result]:
+    """Those that get plots, breakdowns and intervals: the fused system's, or all if nothing is fused."""
+    return [result for result in results if result.fusion] or list(results)
