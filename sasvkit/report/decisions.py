@@ -9,8 +9,7 @@ from sasvkit.system.decision import Decision, Judge
 
 ORIGIN = (
     "Threshold {threshold:.4f} for {method}, operating point {operating_point}, fitted on {dev_set}: there it misses "
-    "{dev_miss_rate:.1%} of targets and passes {dev_nontarget_rate:.1%} of non-targets and {dev_spoof_rate:.1%} of "
-    "spoofs."
+    "{dev_miss_rate:.1%} of targets and passes {dev_nontarget_rate:.1%} of non-targets"
 )
 
 
@@ -31,4 +30,6 @@ def _row(decision: Decision) -> list[str]:
 def decisions_table(decisions: Sequence[Decision], judge: Judge) -> TextTable:
     headers = ["Test", "Decision", "Reason", "ASV", "CM", "Fused"]
     note = ORIGIN.format(threshold=judge.threshold, **judge.origin)
+    spoof_rate = judge.origin["dev_spoof_rate"]
+    note += "." if spoof_rate is None else f" and {spoof_rate:.1%} of spoofs."
     return TextTable("Decisions", headers, [_row(decision) for decision in decisions], [note])
