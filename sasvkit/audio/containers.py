@@ -13,15 +13,26 @@ from sasvkit.audio.sources import Source, UnusableAudioError
 CUT_SHORT = "is cut short; copy or download it again"
 GOES_ON = "goes on after its audio should end, as joined or damaged files do; give each part alone, or save it again"
 STRAY_BYTES = 256  # so few bytes cannot hold a word
-# What is found at the start of a file and nowhere else. Each is too long to occur in audio by chance.
-_FILE_STARTS = (
-    *(b"WAVEfmt ", b"WAVEds64", b"WAVEJUNK", b"WAVEbext", b"riff.\x91\xcf\x11", b"AIFFCOM", b"AIFCFVER"),
-    *(b"caff\0\x01\0\0", b"NIST_1A\n", b".snd\0\0\0", b"Voice File\x1a", b"#!AMR\n", b"#!AMR-WB"),
-    *(b"fLaC\0\0\0\x22", b"fLaC\x80\0\0\x22", b"OggS\0\x02\0\0"),
-    *(b"ftypM4A", b"ftypmp4", b"ftypiso", b"ftyp3gp", b"ftypqt "),
-    b"\x42\x86\x81\x01\x42\xf7\x81\x01",  # Matroska and WebM
-    b"\x30\x26\xb2\x75\x8e\x66\xcf\x11",  # WMA
-)
+# How files start. Each pattern is too long to occur in audio by chance, and begins with a literal so that it is quick.
+_FILE_STARTS = [
+    re.compile(pattern, re.DOTALL)
+    for pattern in (
+        rb"R(?:IFF|IFX|F64)....(?:WAVE|AVI )",
+        rb"riff\.\x91\xcf\x11",  # W64
+        rb"FORM....AIF",
+        rb"caff\0\x01\0\0",
+        rb"NIST_1A\n",
+        rb"\.snd\0\0\0",
+        rb"Voice File\x1a",
+        rb"#!AMR(?:\n|-WB)",
+        rb"fLaC[\0\x80]\0\0\x22",
+        rb"wvpk...\0.\x04",
+        rb"OggS\0\x02\0\0",
+        rb"ftyp(?:M4[AB]|mp4|iso|3g[p2]|qt |dash)",
+        rb"\x1a\x45\xdf\xa3.{1,8}\x42\x86\x81",  # Matroska and WebM
+        rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",  # WMA
+    )
+]
 
 
 @dataclass(frozen=True)
@@ -129,7 +140,7 @@ def _require_only_metadata(layout: _ChunkFormat, source: Source, end: int) -> No
 def refuse_second_file(source: Source, audio_start: int) -> None:
     """FFmpeg would ignore a file that is joined to the first, or decode it with the first one's settings."""
     for block in source.blocks(audio_start, overlap=16):
-        if any(start in block for start in _FILE_STARTS):
+        if any(pattern.search(block) for pattern in _FILE_STARTS):
             raise UnusableAudioError(GOES_ON)
 
 

@@ -240,6 +240,8 @@ def _choose_codec(codec: av.AudioCodecContext, source: Source) -> av.AudioCodecC
         codec.options = {"err_detect": "crccheck+explode"}
     if codec.name == "g726" and source.peek(20, 2) == b"\x40\0":  # FFmpeg reads G.721's bits in the wrong order
         raise UnusableAudioError("is coded with G.721, which is not read; convert it to plain WAV with sox")
+    if codec.name.startswith("pcm_s64"):  # PyAV cannot hand these over
+        raise UnusableAudioError("has 64-bit integer samples, which are not read; convert it to plain WAV")
     if source.peek(0, 4) == b"RIFX" and codec.name.endswith("le"):  # FFmpeg overlooks that it is big-endian
         swapped = cast(av.AudioCodecContext, av.CodecContext.create(codec.name.removesuffix("le") + "be", "r"))
         swapped.sample_rate = codec.sample_rate
