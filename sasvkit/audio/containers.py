@@ -26,7 +26,6 @@ _FILE_STARTS = [
         rb"Voice File\x1a",
         rb"#!AMR(?:\n|-WB)",
         rb"fLaC[\0\x80]\0\0\x22",
-        rb"wvpk...\0.\x04",
         rb"OggS\0\x02\0\0",
         rb"ftyp(?:M4[AB]|mp4|iso|3g[p2]|qt |dash)",
         rb"\x1a\x45\xdf\xa3.{1,8}\x42\x86\x81",  # Matroska and WebM

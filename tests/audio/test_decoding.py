@@ -27,6 +27,7 @@ WITH_LENGTH = {
     "au": lambda: by_soundfile(SPEECH, "AU"),
     "sphere": lambda: by_soundfile(SPEECH, "NIST"),
     "flac": lambda: by_soundfile(SPEECH, "FLAC"),
+    "wavpack": lambda: by_ffmpeg(SPEECH, "wv", "wavpack"),
     "vorbis": lambda: by_soundfile(SPEECH, "OGG"),
     "opus": lambda: by_ffmpeg(SPEECH, "ogg", "libopus"),
     "late vorbis": lambda: starting_late(content("vorbis"), 1.5),
