@@ -24,7 +24,7 @@ _HEADINGS = {
     "attack": "attack system",
     "codec": "codec compression",
     **{name: name for name in ("subset", "transmission", "source", "vocoder", "trim", "start", "end")},
-    IGNORED: "gender duration dur index decision prediction",
+    IGNORED: "gender duration dur index decision",
 }
 _COLUMN_OF_HEADING = {heading: column for column, headings in _HEADINGS.items() for heading in headings.split()}
 # These words show that a line is a header, but they do not say which column they head.

@@ -10,6 +10,7 @@ from enum import Enum, auto
 import numpy as np
 import pyarrow as pa
 
+from sasvkit.base.labels import TRIAL_LABELS, UTTERANCE_LABELS
 from sasvkit.kaldi.headings import ID_COLUMNS, SCORE_COLUMNS, plain
 
 _LABELLED_TRIAL_LAYOUTS = {
@@ -69,10 +70,7 @@ class Kind(Enum):
 
 LABEL_KINDS = (Kind.TRIAL_LABELS, Kind.UTTERANCE_LABELS, Kind.ONLY_SPOOFS)
 SCORE_KINDS = (Kind.FRACTIONS, Kind.INTEGERS)
-# A column that is not named here, such as an attack, may hold anything.
 _KINDS_OF_COLUMN = {
-    **dict.fromkeys(ID_COLUMNS, (Kind.TEXT, Kind.INTEGERS, Kind.DECISIONS)),
-    **dict.fromkeys(SCORE_COLUMNS, SCORE_KINDS),
     "label": (Kind.TRIAL_LABELS, Kind.ONLY_SPOOFS),
     "cm_label": (Kind.UTTERANCE_LABELS, Kind.ONLY_SPOOFS),
 }
@@ -148,13 +146,32 @@ def _holds_decisions(column: pa.Array) -> bool:
     return set(map(float, distinct)) in _CLASS_NUMBERS
 
 
-def column_fits(column: pa.Array, kind: Kind, name: str) -> bool:
-    """Whether a column, which is of that kind, can have that name."""
-    if name == "is_target":
-        return set(sample(column)) <= set(LABEL_CODES[name])
-    if name in SCORE_COLUMNS and is_absent(column):
-        return True
-    return kind in _KINDS_OF_COLUMN.get(name, Kind)
+def table_fits(columns: Sequence[pa.Array], kinds: Sequence[Kind], layout: Sequence[str]) -> bool:
+    """Whether columns of these kinds can have the layout's names."""
+    if len(columns) != len(layout):
+        return False
+    for column, kind, name in zip(columns, kinds, layout):
+        if name in ID_COLUMNS:
+            may_be_the_score = kind == Kind.FRACTIONS and "score" in layout
+            fits = not may_be_the_score and not _holds_standard_labels(column, kind)
+        elif name in SCORE_COLUMNS:
+            fits = kind in SCORE_KINDS or is_absent(column)
+        elif name == "is_target":
+            fits = holds_flags(column)
+        else:  # a condition or an ignored column may hold anything
+            fits = kind in _KINDS_OF_COLUMN.get(name, Kind)
+        if not fits:
+            return False
+    return True
+
+
+def _holds_standard_labels(column: pa.Array, kind: Kind) -> bool:
+    """The other words for labels, such as `real` and `fake`, are also what people call their recordings."""
+    return kind in LABEL_KINDS and any(plain(cell) in TRIAL_LABELS + UTTERANCE_LABELS for cell in sample(column))
+
+
+def holds_flags(column: pa.Array) -> bool:
+    return set(sample(column)) <= {"0", "1"}
 
 
 def is_absent(column: pa.Array) -> bool:

@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from sasvkit.base.errors import SasvkitError, shorten
-from sasvkit.kaldi.headings import ID_COLUMNS, IGNORED, LABEL_COLUMNS, SCORE_COLUMNS, column_of, is_heading
-from sasvkit.kaldi.layouts import LABEL_KINDS, SCORE_KINDS, Kind, column_fits, kind_of, sample
+from sasvkit.kaldi.headings import ID_COLUMNS, IGNORED, LABEL_COLUMNS, SCORE_COLUMNS, column_of, is_heading, plain
+from sasvkit.kaldi.layouts import LABEL_KINDS, SCORE_KINDS, Kind, kind_of, sample, table_fits
 
 _OPPOSITES = ({"enrol", "test"}, {"asv", "cm"}, {"is_bonafide", "is_spoof"})
 
@@ -32,14 +32,14 @@ class UnnamedTable:
     @property
     def headed(self) -> list[str | None]:
         """The column that each heading names. It is None where the heading is unknown or there is no header."""
-        return [column_of(heading) for heading in self.header] or [None] * len(self.columns)
+        if not self.header:
+            return [None] * len(self.columns)
+        has_attack = "attack" in map(plain, self.header)  # `system` stands for the attack only where that is missing
+        return [IGNORED if has_attack and plain(cell) == "system" else column_of(cell) for cell in self.header]
 
     @property
     def needs_scores(self) -> bool:
         return "score" in self.layouts[0]
-
-    def fits(self, layout: list[str]) -> bool:
-        return len(layout) == len(self.columns) and all(map(column_fits, self.columns, self.kinds, layout))
 
     def is_complete(self, names: Sequence[str]) -> bool:
         """Whether the names include every column of some accepted layout, and none of them twice."""
@@ -65,9 +65,11 @@ def name_columns(table: UnnamedTable) -> list[str]:
     """The names of a table's columns, from its header or else from the one accepted layout that it fits."""
     if _is_in_only_layout(table):
         return table.layouts[0]
-    if table.header:
+    if any(map(is_heading, table.header)):
         return _name_by_header(table)
-    fitting = [layout for layout in table.layouts if table.fits(layout)]
+    fitting = [layout for layout in table.layouts if table_fits(table.columns, table.kinds, layout)]
+    if fitting and table.header:
+        raise table.refusal("its first line is neither an entry nor a known header", fitting)
     if len(fitting) == 1:
         return fitting[0]
     if fitting:
@@ -117,8 +119,6 @@ def _name_by_header(table: UnnamedTable) -> list[str]:
     if is_only_gap and table.is_complete(likely) and not (table.needs_scores and table.is_complete(names)):
         return likely
 
-    if not any(map(is_heading, table.header)):
-        raise table.refusal("its first line is neither an entry of a known layout nor a known header")
     if unknown:
         index = (doubtful or unknown)[0]
         raise table.refusal(f"the heading '{shorten(table.header[index])}' is unknown")
@@ -168,7 +168,8 @@ def _offers(table: UnnamedTable) -> list[list[str]]:
     """Names for a refusal to show. Nothing is read by them until the user gives them."""
     names = _likely_names(table)
     if not table.is_complete(names):
-        return [table.layouts[0]]
+        as_wide = [layout for layout in table.layouts if len(layout) == len(names)]
+        return [(as_wide or table.layouts)[0]]
     if "label" in names and table.kinds[names.index("label")] == Kind.DECISIONS:
         meanings = ["is_target"] if "enrol" in names else ["is_bonafide", "is_spoof"]
         return [[meaning if name == "label" else name for name in names] for meaning in meanings]

@@ -102,14 +102,16 @@ def read_table(
     opening, blocks = _open(path)
     first_number, first_line = opening[0]
     separator = _separator(opening, expected)
-    first_cells = split(first_line, separator)
-    if _is_header(first_cells, expected):
-        header, width = first_cells, len(first_cells)
+    rows = [split(line, separator) for _, line in opening]
+    header = _header(rows, expected)
+    if header:
+        if separator == " " and header[0] == "#":  # the header is written as a comment
+            header = header[1:]
+        width = len(header)
         blocks = _without_header(blocks, first_number)
     else:
-        widths = Counter(len(split(line, separator)) for _, line in opening)
-        header, width = [], widths.most_common(1)[0][0]
-    if not are_all_headings(first_cells):
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+    if not are_all_headings(rows[0]):
         _refuse_late_header(path, opening)
 
     cells, lines = _join(path, (_split_block(path, block, separator, width) for block in blocks))
@@ -152,15 +154,19 @@ def _separator(opening: list[tuple[int, str]], expected: Sequence[list[str]]) ->
     return fitting_lines.most_common(1)[0][0] if fitting_lines else possible_separators(first_line)[0]
 
 
-def _is_header(cells: list[str], expected: Sequence[list[str]]) -> bool:
-    """A header has only known headings, or else cannot be an entry and holds words rather than values."""
-    if are_all_headings(cells):
-        return True
-    if len(cells) < 2 or any(layouts.line_fits(cells, names) for names in expected):
-        return False
-    if any(map(layouts.is_number, cells)):
-        return False
-    return any(map(is_heading, cells)) or not any(map(layouts.is_label, cells))
+def _header(rows: list[list[str]], expected: Sequence[list[str]]) -> list[str]:
+    """The first of the rows if it is a header, and otherwise an empty list."""
+    first, *others = rows
+    if are_all_headings(first):
+        return first
+    is_entry = any(layouts.line_fits(first, names) for names in expected)
+    if is_entry or len(first) < 2 or any(map(layouts.is_number, first)):
+        return []
+    if any(map(is_heading, first)):
+        return first
+    # Unknown words are headings unless they look like an entry with a mistake: a label, or an id that comes again.
+    recurs = any(cell == later for row in others for cell, later in zip(first, row))
+    return [] if recurs or any(map(layouts.is_label, first)) else first
 
 
 def _refuse_late_header(path: Path, opening: list[tuple[int, str]]) -> None:

@@ -13,7 +13,7 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.base.labels import SPOOF, TARGET
 from sasvkit.kaldi.columns import describe_rows, find_repeats, refuse_duplicates
 from sasvkit.kaldi.headings import CONDITION_COLUMNS, LABEL_COLUMNS
-from sasvkit.kaldi.layouts import KEY_LAYOUTS, TRIAL_LAYOUTS, Kind, column_fits, is_label, kind_of
+from sasvkit.kaldi.layouts import KEY_LAYOUTS, TRIAL_LAYOUTS, Kind, holds_flags, is_label, kind_of
 from sasvkit.kaldi.tables import Table, read_keyed, read_table
 
 
@@ -82,7 +82,7 @@ def _meaning_of_label(table: Table) -> str:
     """A header or --columns may call any kind of label `label`. The cells tell which it is."""
     column = table["label"]
     kind = kind_of(column)
-    if column_fits(column, kind, "is_target"):
+    if holds_flags(column):
         return "is_target"
     if kind == Kind.DECISIONS:
         raise SasvkitError(

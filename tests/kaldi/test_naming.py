@@ -46,6 +46,9 @@ def test_a_heading_is_not_contradicted_by_its_position(header):
     "entries",
     [
         ("spk,utt,similarity", "s,u,0.5", "s,v,-2"),
+        ("spk,utt,prediction", "s,u,0.5", "s,v,-2"),
+        ("# enrol test score", "s u 0.5", "s v -2"),
+        ("spk,utt,system,attack,score", "s,u,-,A01,0.5", "s,v,-,A02,-2"),
         (",spk,utt,score", "0,s,u,0.5", "1,s,v,-2"),
         ("spk,utt,score,snr", "s,u,0.5,12.5", "s,v,-2,3.5"),
         ("spk,utt,score,decision", "s,u,0.5,1", "s,v,-2,0"),
@@ -63,6 +66,7 @@ def test_an_unknown_heading_that_leaves_no_doubt(entries):
     ("entries", "cause", "offer"),
     [
         (["spk,utt,total,asv,cm", "s,u,0.5,0.8,5", "s,v,-2,0.1,6"], "'total' is unknown", "enrol test score asv cm"),
+        (["who,what,much", "s,u,0.5", "s,v,-2"], "nor a known header", "enrol test score"),
         (["gallery,utt,score", "s,u,0.5", "s,v,-2"], "'gallery' is unknown", "enrol test score"),
         (["spk,utt,a,b", "s,u,3.5,0.5", "s,v,4.5,-2"], "'b' is unknown", "enrol test _ score"),
         (["id,spk,utt,score", "7,s,u,0.5", "8,s,v,-2"], "each needed column once", "_ enrol test score"),
@@ -94,6 +98,21 @@ def test_doubtful_scores_are_refused_with_the_columns_that_read_them(entries, ca
 )
 def test_labels_and_decisions_are_never_scores(entries):
     assert "--columns" in refused(read_scores, *entries)
+
+
+@pytest.mark.parametrize("tests", [["real", "fake"], ["1.1", "1.2"], ["0", "1"]])
+def test_ids_may_look_like_labels_or_numbers(tests):
+    trials = read_trials(write("list", *(f"s {test}" for test in tests)))
+    assert ids(trials) == [["s", "s"], tests]
+
+
+def test_a_mistake_on_the_first_line_does_not_make_it_a_header():
+    assert "list:1: unknown label 'targte'" in refused(read_key, "s u targte", "s v target", "s w spoof")
+
+
+@pytest.mark.parametrize("entries", [["s u", "s v"], ["s u", "t v"]])
+def test_a_key_needs_labels(entries):
+    assert "it has no labels" in refused(read_key, *entries)
 
 
 def test_two_fitting_layouts_are_both_offered():
