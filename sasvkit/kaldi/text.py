@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,12 @@ class Block:
     first_line: int
     text: str
 
+    @cached_property
+    def line_count(self) -> int:
+        """NumPy counts several times faster than str.count, which shows on a million lines."""
+        characters = np.frombuffer(self.text.encode(), np.uint8)
+        return int(np.count_nonzero(characters[:-1] == ord("\n"))) + 1
+
     def entries(self) -> Iterator[tuple[int, str]]:
         """Yield each line that is not blank, with its number."""
         for number, line in enumerate(self.text.split("\n"), self.first_line):
@@ -37,7 +44,7 @@ class Block:
 
     def numbers_of_filled_lines(self, count: int) -> np.ndarray:
         """The line numbers of the `count` lines that are not empty."""
-        if count == self.text.count("\n", 0, -1) + 1:
+        if count == self.line_count:
             return np.arange(self.first_line, self.first_line + count, dtype=np.int32)
         numbered = enumerate(self.text.split("\n"), self.first_line)
         return np.array([number for number, line in numbered if line], np.int32)
@@ -67,8 +74,9 @@ def read_blocks(path: Path) -> Iterator[Block]:
                         f"{path}:{line}: the line is longer than {MAX_LINE_CHARACTERS:,} characters; "
                         "a list has one entry a line."
                     )
-                yield Block(line, text)
-                line += text.count("\n")
+                block = Block(line, text)
+                yield block
+                line += block.line_count
     except UnicodeDecodeError:
         raise not_text from None
     except (EOFError, gzip.BadGzipFile, zlib.error):

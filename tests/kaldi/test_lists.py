@@ -146,6 +146,12 @@ def test_rows_survive_the_borders_of_blocks():
     assert rows_of(read_key(saved(joined(rows[:50_000]) + joined(rows[50_000:], "\t", "\r\n")))) == rows
 
 
+def test_line_numbers_survive_the_borders_of_blocks():
+    entries = [f"spéaker utterance{number} 0.5" for number in range(90_000)]
+    with pytest.raises(SasvkitError, match="list:90002: 'x' is not a number"):
+        read_scores(write("list", "", *entries, "a b x"))
+
+
 def test_an_id_may_not_climb_folders():
     write("own/wav.scp", "a a.wav", "../b b.wav")
     assert "wav.scp:2: 1 ids hold '../'" in refusal("extract own")
