@@ -118,7 +118,7 @@ def kind_of(column: pa.Array) -> Kind:
     numbers = [cell for cell in cells if is_number(cell)]
     labels = [cell for cell in cells if is_label(cell)]
     if 2 * len(labels) >= len(cells):
-        return _kind_of_labels(column)
+        return _kind_of_labels(column, labels)
     if 2 * len(numbers) < len(cells):
         return Kind.TEXT
     if all(map(_SMALL_INTEGER.fullmatch, cells)) and _holds_decisions(column):
@@ -127,13 +127,12 @@ def kind_of(column: pa.Array) -> Kind:
     return Kind.FRACTIONS if has_fractions else Kind.INTEGERS
 
 
-def _kind_of_labels(column: pa.Array) -> Kind:
-    """All rows are counted, because a list may be sorted by label or have very few bona fide rows."""
-    of_trials = of_utterances = 0
-    for entry in column.drop_null().value_counts().to_pylist():
-        word, count = plain(entry["values"]), entry["counts"]
-        of_trials += count * (word in LABEL_CODES["label"])
-        of_utterances += count * (word in LABEL_CODES["cm_label"])
+def _kind_of_labels(column: pa.Array, labels: list[str]) -> Kind:
+    """`labels` are a sample of the column. If they are all spoofs, the few other labels in the column decide."""
+    if all(plain(label) == "spoof" for label in labels):
+        labels = column.drop_null().unique().to_pylist()
+    of_trials = sum(plain(label) in LABEL_CODES["label"] for label in labels)
+    of_utterances = sum(plain(label) in LABEL_CODES["cm_label"] for label in labels)
     if of_trials == of_utterances:
         return Kind.ONLY_SPOOFS
     return Kind.TRIAL_LABELS if of_trials > of_utterances else Kind.UTTERANCE_LABELS
