@@ -1,7 +1,7 @@
-"""Cutting recordings into windows of the training length.
+"""Cuts recordings into windows of the training length.
 
-A signal is either samples (N,) or stored log-mel frames (N, 80). Both are cut on the frame grid and a short one is
-repeated frame by frame, so that they give the same features.
+A signal is either samples (S,) or stored log-mel frames (F, 80). For a model that reads filterbanks, both are cut on
+the grid of frames, so that they give the same features. A signal that is shorter than a window is its own one window.
 """
 
 from dataclasses import dataclass
@@ -20,50 +20,52 @@ class Window:
     values: np.ndarray
 
 
-def _is_constant(values: np.ndarray) -> bool:
+def holds_frames(signal: np.ndarray) -> bool:
+    return signal.ndim == 2
+
+
+def _is_digital_silence(values: np.ndarray) -> bool:
     return bool((values == values[0]).all())
 
 
 @dataclass(frozen=True)
 class Windowing:
+    """A window's position counts samples for a model that reads the `waveform`, and frames for any other."""
+
     samples: int
-    waveform: bool = False  # whether the model reads samples and not filterbanks
+    waveform: bool = False
     first_only: bool = False
 
     @property
     def frames(self) -> int:
-        return frame_count(self.samples) // 2 * 2  # the backbone stacks frames in pairs
+        return frame_count(self.samples) // 2 * 2  # even, since the backbone stacks frames in pairs
 
-    def _extent(self, signal: np.ndarray) -> tuple[int, int]:
-        """The lengths of the signal and of a window, in the unit that windows move by."""
+    def _last_position(self, signal: np.ndarray) -> int:
+        """The position of the window that ends with the signal."""
         if self.waveform:
-            return len(signal), self.samples
-        return len(signal) if signal.ndim == 2 else frame_count(len(signal)), self.frames
+            return max(len(signal) - self.samples, 0)
+        frames = len(signal) if holds_frames(signal) else frame_count(len(signal))
+        return max(frames - self.frames, 0)
 
-    def _cut(self, signal: np.ndarray, start: int) -> np.ndarray:
-        if self.waveform or signal.ndim == 2:
-            return signal[start : start + self._extent(signal)[1]]
-        return signal[start * FRAME_SHIFT :][: sample_count(self.frames)]
+    def _window_at(self, signal: np.ndarray, position: int) -> Window:
+        start = position if self.waveform else position * FRAME_SHIFT
+        if holds_frames(signal):
+            frames = signal[position : position + self.frames]
+            return Window(start, start + sample_count(len(frames)), frames)
+        length = self.samples if self.waveform else sample_count(self.frames)
+        samples = signal[start : start + length]
+        return Window(start, start + len(samples), samples)
 
     def random(self, signal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        length, window = self._extent(signal)
-        return self._cut(signal, int(rng.integers(max(length - window, 0) + 1)))
-
-    def _starts(self, signal: np.ndarray) -> list[int]:
-        """Where the windows start that cover the whole signal. The last one ends where the signal does."""
-        length, window = self._extent(signal)
-        last = max(length - window, 0)
-        starts = [*range(0, last, window), last]
-        if len(starts) > 1:  # digital silence has no score, so such windows are left out
-            starts = [start for start in starts if not _is_constant(self._cut(signal, start))] or starts
-        return starts[:1] if self.first_only else starts
+        """The values of one window for training."""
+        position = int(rng.integers(self._last_position(signal) + 1))
+        return self._window_at(signal, position).values
 
     def cover(self, signal: np.ndarray) -> list[Window]:
-        """The windows that scoring uses."""
-        step = 1 if self.waveform else FRAME_SHIFT
-        windows = []
-        for start in self._starts(signal):
-            values = self._cut(signal, start)
-            length = sample_count(len(values)) if signal.ndim == 2 else len(values)
-            windows.append(Window(start * step, start * step + length, values))
-        return windows
+        """The windows that scoring uses. They follow each other, and the last one ends where the signal does."""
+        last = self._last_position(signal)
+        hop = self.samples if self.waveform else self.frames
+        windows = [self._window_at(signal, position) for position in [*range(0, last, hop), last]]
+        if len(windows) > 1:  # digital silence would get a meaningless score
+            windows = [window for window in windows if not _is_digital_silence(window.values)] or windows
+        return windows[:1] if self.first_only else windows

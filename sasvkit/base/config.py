@@ -9,6 +9,15 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 NonNegativeFloat = Annotated[float, Field(ge=0)]
 
+# The values of model.head. Each class is only named here, so that reading a config does not import torch.
+HEADS = {
+    "mhfa": "sasvkit.models.mhfa:Mhfa",
+    "ecapa": "sasvkit.models.baselines.ecapa:Ecapa",
+    "ska-tdnn": "sasvkit.models.baselines.ska_tdnn:SkaTdnn",
+    "aasist": "sasvkit.models.baselines.aasist:Aasist",
+    "embedding-fusion": "sasvkit.models.baselines.embedding_fusion:EmbeddingFusion",
+}
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -40,7 +49,7 @@ class ModelConfig(Section):
     layer_fusion: Literal["weighted-sum", "attention", "last"] = "weighted-sum"
     attention_heads: PositiveInt = 4
     dsu: Share = 0.0
-    head: Literal["mhfa", "ecapa", "ska-tdnn", "aasist", "embedding-fusion"] = "mhfa"
+    head: Literal[tuple(HEADS)] = "mhfa"  # type: ignore[valid-type]
     compression: PositiveInt = 128
     pooling_heads: PositiveInt = 8
     refiner: bool = True

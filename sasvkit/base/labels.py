@@ -3,3 +3,4 @@
 TARGET, NONTARGET, SPOOF = range(3)
 TRIAL_LABELS = ("target", "nontarget", "spoof")
 UTTERANCE_LABELS = ("bonafide", "spoof")
+NO_SPEAKER = -1  # in training, the speaker number of an example that the speaker loss leaves out, such as a spoof

@@ -1,4 +1,7 @@
-"""W2V-BERT 2.0's Conformer, computing only what the audio's rows need. The stock layers are its oracle."""
+"""W2V-BERT 2.0's Conformer (Gulati et al., 2020), computing only what the audio's rows need.
+
+The tests compare it with transformers' own layers on [prompts; audio]. M = P + T is the length of that sequence.
+"""
 
 from dataclasses import dataclass
 
@@ -13,7 +16,7 @@ from sasvkit.models.linear import Linear
 
 @dataclass(frozen=True)
 class ConformerShape:
-    """Named as in the backbone's config.json."""
+    """The fields are named as in the backbone's config.json."""
 
     hidden_size: int
     intermediate_size: int
@@ -24,80 +27,115 @@ class ConformerShape:
     feature_projection_input_dim: int
     layer_norm_eps: float
 
-    def norm(self) -> nn.LayerNorm:
+    def layer_norm(self) -> nn.LayerNorm:
         return nn.LayerNorm(self.hidden_size, self.layer_norm_eps)
 
 
 class HalfFeedForward(nn.Module):
+    """x + FFN(x) / 2. One opens each layer and one closes it."""
+
     def __init__(self, shape: ConformerShape) -> None:
         super().__init__()
-        self.norm = shape.norm()
+        self.norm = shape.layer_norm()
         self.up = Linear(shape.hidden_size, shape.intermediate_size)
         self.down = Linear(shape.intermediate_size, shape.hidden_size)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return rows.add(self.down(self.up(self.norm(rows), swish=True)), alpha=0.5)
+        hidden = self.up(self.norm(rows), swish=True)
+        return rows.add(self.down(hidden), alpha=0.5)
 
 
 class RelativeAttention(nn.Module):
-    def __init__(self, shape: ConformerShape) -> None:
-        super().__init__()
-        self.heads = shape.num_attention_heads
-        self.left, self.right = shape.left_max_position_embeddings, shape.right_max_position_embeddings
-        self.norm = shape.norm()
-        self.qkv = Linear(shape.hidden_size, 3 * shape.hidden_size)
-        self.out = Linear(shape.hidden_size, shape.hidden_size)
-        self.distances = nn.Parameter(torch.empty(self.left + self.right + 1, shape.hidden_size // self.heads))
+    """Self-attention (Eq. 4 and 5) with a learnt vector for each distance from query to key (Shaw et al., 2018)."""
 
-    def _attend(self, qkv: Tensor) -> Tensor:
-        query, key, value = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
-        positions = torch.arange(qkv.shape[1], device=qkv.device)
-        distance = (positions - positions[:, None]).clamp(-self.left, self.right) + self.left
-        by_distance = query @ (self.distances.T * query.shape[-1] ** -0.5)
-        bias = by_distance.gather(-1, distance.expand(*query.shape[:2], -1, -1))
-        return F.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(2)
-
-    def forward(self, qkv: Tensor) -> Tensor:
-        """(B, M, 3D) → (B, M, D)."""
-        if qkv.requires_grad and qkv.is_cpu:  # no fused kernel there, so recompute the M × M weights, not keep them
-            return self.out(checkpoint(self._attend, qkv, use_reentrant=False, preserve_rng_state=False))
-        return self.out(self._attend(qkv))
-
-
-class CausalConvolution(nn.Module):
     def __init__(self, shape: ConformerShape) -> None:
         super().__init__()
         width = shape.hidden_size
-        self.norm, self.inner_norm = shape.norm(), shape.norm()
+        self.heads = shape.num_attention_heads
+        self.left = shape.left_max_position_embeddings
+        self.right = shape.right_max_position_embeddings
+        self.norm = shape.layer_norm()
+        self.qkv = Linear(width, 3 * width)
+        self.out = Linear(width, width)
+        self.distances = nn.Parameter(torch.empty(self.left + self.right + 1, width // self.heads))
+
+    def project(self, rows: Tensor) -> Tensor:
+        """Eq. 4: (B, M, D) → queries, keys and values side by side (B, M, 3D)."""
+        return self.qkv(self.norm(rows))
+
+    def _position_bias(self, query: Tensor) -> Tensor:
+        """(B, heads, M, D / heads) → (B, heads, M, M). Each query meets the few distances once, not every key."""
+        batch, heads, length, head_width = query.shape
+        by_distance = query @ (self.distances.T * head_width**-0.5)
+        positions = torch.arange(length, device=query.device)
+        distance = (positions - positions[:, None]).clamp(-self.left, self.right)
+        return by_distance.gather(-1, (distance + self.left).expand(batch, heads, -1, -1))
+
+    def _attend(self, qkv: Tensor) -> Tensor:
+        by_head = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # (3, B, heads, M, D / heads)
+        query, key, value = by_head.unbind()
+        attended = F.scaled_dot_product_attention(query, key, value, self._position_bias(query))
+        return attended.transpose(1, 2).flatten(2)
+
+    def forward(self, qkv: Tensor) -> Tensor:
+        """Eq. 5: the result of `project` (B, M, 3D) → (B, M, D)."""
+        if qkv.requires_grad and qkv.is_cpu:
+            # A CPU has no fused kernel for this, and would keep the M × M weights for the backward pass.
+            attended = checkpoint(self._attend, qkv, use_reentrant=False, preserve_rng_state=False)
+        else:
+            attended = self._attend(qkv)
+        return self.out(attended)
+
+
+class CausalConvolution(nn.Module):
+    """A pointwise convolution with a GLU, a depthwise convolution over the past, and another pointwise one."""
+
+    def __init__(self, shape: ConformerShape) -> None:
+        super().__init__()
+        width = shape.hidden_size
+        self.context = shape.conv_depthwise_kernel_size - 1
+        self.norm = shape.layer_norm()
         self.up = Linear(width, 2 * width, bias=False)
         self.depthwise = nn.Conv2d(width, width, (1, shape.conv_depthwise_kernel_size), groups=width, bias=False)
+        self.inner_norm = shape.layer_norm()
         self.down = Linear(width, width, bias=False)
 
-    def forward(self, rows: Tensor, prompts: int) -> Tensor:
-        """(B, P + T, D) → (B, T, D). The prompts stand in the audio's left context and end here."""
-        gated = F.pad(F.glu(self.up(self.norm(rows))), (0, 0, self.depthwise.kernel_size[1] - 1 - prompts, 0))
-        # Seen as a channels-last image, (B, T, D) needs no transposed copy.
-        mixed = self.depthwise(gated[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+    def forward(self, rows: Tensor, prompt_count: int) -> Tensor:
+        """(B, P + T, D) → (B, T, D). The prompts are the first frames' past, and are not needed after that."""
+        gated = F.glu(self.up(self.norm(rows)))
+        # With more prompts than context the padding is negative, which drops the earliest prompts.
+        padded = F.pad(gated, (0, 0, self.context - prompt_count, 0))
+        # Seen as a channels-last image (B, D, 1, time), the rows need no transposed copy.
+        image = padded[:, None].permute(0, 3, 1, 2)
+        mixed = self.depthwise(image).permute(0, 2, 3, 1).squeeze(1)
         return self.down(F.silu(self.inner_norm(mixed)))
 
 
 class ConformerLayer(nn.Module):
     def __init__(self, shape: ConformerShape) -> None:
         super().__init__()
-        self.first, self.second = HalfFeedForward(shape), HalfFeedForward(shape)
+        self.first = HalfFeedForward(shape)
         self.attention = RelativeAttention(shape)
         self.convolution = CausalConvolution(shape)
-        self.norm = shape.norm()
+        self.second = HalfFeedForward(shape)
+        self.norm = shape.layer_norm()
 
     def prepare(self, rows: Tensor) -> Prepared:
+        """(B, rows, D) → the residual stream (B, rows, D), and its queries, keys and values (B, rows, 3D)."""
         rows = self.first(rows)
-        return rows, self.attention.qkv(self.attention.norm(rows))
+        return rows, self.attention.project(rows)
 
     def finish(self, audio: Prepared, prompts: Prepared | None) -> Tensor:
-        count = 0 if prompts is None else prompts[0].shape[1]
-        rows, qkv = audio if prompts is None else (prepend(prompts[0], audio[0]), prepend(prompts[1], audio[1]))
+        """The layer's output for the audio (B, T, D)."""
+        rows, qkv = audio
+        prompt_count = 0
+        if prompts is not None:
+            prompt_rows, prompt_qkv = prompts
+            prompt_count = prompt_rows.shape[1]
+            rows = prepend(prompt_rows, rows)
+            qkv = prepend(prompt_qkv, qkv)
         rows = rows + self.attention(qkv)
-        rows = rows[:, count:] + self.convolution(rows, count)
+        rows = rows[:, prompt_count:] + self.convolution(rows, prompt_count)
         return self.norm(self.second(rows))
 
 
@@ -107,11 +145,12 @@ class Conformer(Backbone):
         self.norm = nn.LayerNorm(shape.feature_projection_input_dim, shape.layer_norm_eps)
         self.projection = Linear(shape.feature_projection_input_dim, shape.hidden_size)
         self.layers = nn.ModuleList(ConformerLayer(shape) for _ in range(depth))
-        self._prepare, self._finish = ConformerLayer.prepare, ConformerLayer.finish
+        self._prepare = ConformerLayer.prepare
+        self._finish = ConformerLayer.finish
 
     def embed(self, features: Tensor) -> Tensor:
-        pairs = features.unflatten(1, (-1, 2)).flatten(2)
-        return self.projection(self.norm(pairs)).to(features.dtype)
+        frame_pairs = features.unflatten(1, (-1, 2)).flatten(2)  # (B, F / 2, 160)
+        return self.projection(self.norm(frame_pairs)).to(features.dtype)
 
     def layer(self, index: int) -> ConformerLayer:
         layer = self.layers[index]
@@ -125,5 +164,6 @@ class Conformer(Backbone):
         return self._finish(self.layer(index), audio, prompts)
 
     def compile_layers(self) -> None:
-        """All layers have one shape, so each half compiles once and serves them all."""
-        self._prepare, self._finish = torch.compile(ConformerLayer.prepare), torch.compile(ConformerLayer.finish)
+        """All layers have the same shape, so each of the two parts is compiled once and serves them all."""
+        self._prepare = torch.compile(ConformerLayer.prepare)
+        self._finish = torch.compile(ConformerLayer.finish)

@@ -12,47 +12,57 @@ from sasvkit.audio.read import SAMPLE_RATE
 FFT_SIZE = 512
 LOWEST_HZ = 20
 PREEMPHASIS = 0.97
-PCM_SCALE = 2**15
+POVEY_EXPONENT = 0.85
+PCM_SCALE = 2**15  # Kaldi works on the values of 16-bit samples
 ENERGY_FLOOR = torch.finfo(torch.float32).eps
 VARIANCE_FLOOR = 1e-7
 
 
+def _mel(hertz: Tensor) -> Tensor:
+    return 1127 * torch.log1p(hertz / 700)
+
+
+def _mel_filters() -> Tensor:
+    """(FFT bins, MEL_BINS): triangles that are evenly spaced, and straight, on the mel scale."""
+    lowest, highest = _mel(torch.tensor([LOWEST_HZ, SAMPLE_RATE / 2], dtype=torch.float64)).tolist()
+    centres = torch.linspace(lowest, highest, MEL_BINS + 2, dtype=torch.float64)[1:-1]
+    spacing = centres[1] - centres[0]
+    bins = _mel(torch.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE, dtype=torch.float64))
+    distances = (bins[:, None] - centres).abs()
+    return (1 - distances / spacing).clamp(min=0)
+
+
 @cache
-def _constants(device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """Povey's window (FRAME_LENGTH,) and triangles in mel space (FFT bins, MEL_BINS)."""
-
-    def mel(hertz: Tensor) -> Tensor:
-        return 1127 * torch.log1p(hertz / 700)
-
-    with torch.inference_mode(False):
-        low, high = mel(torch.tensor([LOWEST_HZ, SAMPLE_RATE / 2], dtype=torch.float64)).tolist()
-        centres = torch.linspace(low, high, MEL_BINS + 2, dtype=torch.float64)[1:-1]
-        bins = mel(torch.fft.rfftfreq(FFT_SIZE, 1 / SAMPLE_RATE, dtype=torch.float64))
-        triangles = (1 - (bins[:, None] - centres).abs() / (centres[1] - centres[0])).clamp(min=0)
-        window = torch.hann_window(FRAME_LENGTH, periodic=False, dtype=torch.float64) ** 0.85 * PCM_SCALE
-        return window.to(device, dtype), triangles.to(device, dtype)
+def _window_and_filters(device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    with torch.inference_mode(False):  # cached tensors must also serve later calls outside that mode
+        povey = torch.hann_window(FRAME_LENGTH, periodic=False, dtype=torch.float64) ** POVEY_EXPONENT
+        return (povey * PCM_SCALE).to(device, dtype), _mel_filters().to(device, dtype)
 
 
 def log_mel(samples: Tensor) -> Tensor:
-    """(..., samples) in -1 to 1 → (..., frames, 80), not yet normalised."""
-    window, triangles = _constants(samples.device, samples.dtype)
+    """Samples (..., S) between -1 and 1 → frames (..., F, 80), not yet normalised."""
+    window, filters = _window_and_filters(samples.device, samples.dtype)
     frames = samples.unfold(-1, FRAME_LENGTH, FRAME_SHIFT)
     frames = frames - frames.mean(-1, keepdim=True)
-    # The window is zero at the first sample, so what precedes that sample does not matter.
-    frames = torch.sub(frames, frames.roll(1, -1), alpha=PREEMPHASIS) * window
-    spectrum = torch.fft.rfft(frames, FFT_SIZE)
-    return ((spectrum.real.square() + spectrum.imag.square()) @ triangles).clamp(min=ENERGY_FLOOR).log()
+    # The roll gives the first sample a wrong predecessor, but the window is zero there.
+    emphasised = torch.sub(frames, frames.roll(1, -1), alpha=PREEMPHASIS)
+    spectrum = torch.fft.rfft(emphasised * window, FFT_SIZE)
+    power = spectrum.real.square() + spectrum.imag.square()
+    return (power @ filters).clamp(min=ENERGY_FLOOR).log()
 
 
 def long_log_mel(recording: np.ndarray, block: int = 6000) -> np.ndarray:
-    """`log_mel` of one recording of any length, a minute at a time."""
+    """`log_mel` of one recording (S,) of any length. It takes `block` frames at a time, to bound the memory."""
     samples = torch.from_numpy(recording)
-    starts = range(0, frame_count(len(samples)), block)
-    return torch.cat([log_mel(samples[start * FRAME_SHIFT :][: sample_count(block)]) for start in starts]).numpy()
+    blocks = []
+    for first_frame in range(0, frame_count(len(samples)), block):
+        start = first_frame * FRAME_SHIFT
+        blocks.append(log_mel(samples[start : start + sample_count(block)]))
+    return torch.cat(blocks).numpy()
 
 
 def normalise(features: Tensor) -> Tensor:
-    """Zero mean and unit variance over the time axis of (B, T, ...)."""
+    """Zero mean and unit variance over time, for frames (B, F, 80) or samples (B, S)."""
     centred = features - features.mean(1, keepdim=True)
     variance = centred.square().sum(1, keepdim=True) / (features.shape[1] - 1)
     return centred * (variance + VARIANCE_FLOOR).rsqrt()

@@ -1,4 +1,7 @@
-"""From windows of audio to the batch of normalised features that a trained branch reads."""
+"""From windows of audio to the batch of normalised features that a network reads.
+
+A window that is too short is repeated. Padding it with zeros would distort its normalisation.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,39 +10,54 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sasvkit.audio.frames import frame_count, sample_count
-from sasvkit.audio.windows import Windowing
+from sasvkit.audio.frames import MEL_BINS, frame_count, sample_count
+from sasvkit.audio.windows import Windowing, holds_frames
 from sasvkit.models.fbank import log_mel, normalise
 
 
 @dataclass
 class WindowBatch:
-    """`data` is samples (B, S) or log-mel (B, F, 80). `frames` (B,) counts the real frames of padded samples."""
+    """Samples (B, S) or log-mel frames (B, F, 80).
+
+    With `frame_counts` (B,), `data` holds zero-padded samples whose filterbanks are still to be computed, so that a GPU
+    can do it. The counts say how many of each row's frames are real.
+    """
 
     data: Tensor
-    frames: Tensor | None = None
+    frame_counts: Tensor | None = None
 
     def pin_memory(self) -> "WindowBatch":
-        return WindowBatch(self.data.pin_memory(), None if self.frames is None else self.frames.pin_memory())
+        frame_counts = None if self.frame_counts is None else self.frame_counts.pin_memory()
+        return WindowBatch(self.data.pin_memory(), frame_counts)
 
     def features(self, device: torch.device) -> Tensor:
-        """The model's input, computed on `device`: normalised log-mel (B, F, 80) or samples (B, S)."""
+        """The network's input, computed on `device`: normalised log-mel frames (B, F, 80) or samples (B, S)."""
         data = self.data.to(device, non_blocking=True)
-        if self.frames is not None:
-            data = log_mel(data)
-            repeated = torch.arange(data.shape[1], device=device) % self.frames.to(device, non_blocking=True)[:, None]
-            data = data.take_along_dim(repeated[..., None], dim=1)
+        if self.frame_counts is not None:
+            frames = log_mel(data)
+            frame_counts = self.frame_counts.to(device, non_blocking=True)
+            real_frames = torch.arange(frames.shape[1], device=device) % frame_counts[:, None]
+            data = frames.take_along_dim(real_frames[..., None], dim=1)
         return normalise(data)
 
 
+def _repeated_to(shape: tuple[int, ...], windows: Sequence[np.ndarray]) -> WindowBatch:
+    repeated = [np.resize(window, shape) for window in windows]
+    return WindowBatch(torch.from_numpy(np.stack(repeated)))
+
+
+def _as_frames(window: np.ndarray) -> np.ndarray:
+    return window if holds_frames(window) else log_mel(torch.tensor(window)).numpy()
+
+
 def batch_windows(windowing: Windowing, windows: Sequence[np.ndarray]) -> WindowBatch:
+    """Each window is samples (S,) or stored frames (F, 80), and is at most as long as `windowing` says."""
     if windowing.waveform:
-        return WindowBatch(torch.from_numpy(np.stack([np.resize(window, windowing.samples) for window in windows])))
-    if any(window.ndim == 2 for window in windows):
-        frames = [window if window.ndim == 2 else log_mel(torch.tensor(window)).numpy() for window in windows]
-        shape = (windowing.frames, frames[0].shape[1])
-        return WindowBatch(torch.from_numpy(np.stack([np.resize(cut, shape) for cut in frames])))
+        return _repeated_to((windowing.samples,), windows)
+    if any(map(holds_frames, windows)):
+        return _repeated_to((windowing.frames, MEL_BINS), [_as_frames(window) for window in windows])
     padded = np.zeros((len(windows), sample_count(windowing.frames)), np.float32)
     for row, window in zip(padded, windows):
         row[: len(window)] = window
-    return WindowBatch(torch.from_numpy(padded), torch.tensor([frame_count(len(window)) for window in windows]))
+    frame_counts = [frame_count(len(window)) for window in windows]
+    return WindowBatch(torch.from_numpy(padded), torch.tensor(frame_counts))

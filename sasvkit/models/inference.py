@@ -1,4 +1,4 @@
-"""Recordings → one embedding and one score each, for all branches that read the same windows."""
+"""Runs networks over whole recordings: an embedding and a score for each window."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sasvkit.models.backbone import Backbone, Prepared, Trunk
+from sasvkit.audio.windows import Windowing
+from sasvkit.models.backbone import Backbone, Prepared, UnpromptedPass
 from sasvkit.models.front_end import batch_windows
-from sasvkit.models.network import BranchNetwork
+from sasvkit.models.network import BranchNetwork, logit_difference
 from sasvkit.models.runtime import Runtime
 from sasvkit.scoring.pooling import WindowOutputs
 
@@ -19,43 +20,64 @@ CPU_BATCH_SAMPLES = 260_000
 GPU_BATCH_SAMPLES = 4_200_000
 
 
-def window_outputs(embeddings: Tensor, logits: Tensor | None) -> Tensor:
-    """(B, E + 1): the unit embedding, then the score."""
-    scores = torch.zeros_like(embeddings[:, :1]) if logits is None else logits[:, :1] - logits[:, 1:]
-    return torch.cat([F.normalize(embeddings), scores], dim=1)
+def inference_batch_size(windowing: Windowing, runtime: Runtime) -> int:
+    samples = GPU_BATCH_SAMPLES if runtime.on_gpu else CPU_BATCH_SAMPLES
+    return max(samples // windowing.samples, 1)
+
+
+class OutputCollector:
+    """Gathers a network's outputs batch by batch. They stay on the device, so that a GPU never waits for a copy."""
+
+    def __init__(self) -> None:
+        self._embeddings: list[Tensor] = []
+        self._scores: list[Tensor] = []
+
+    def add(self, embeddings: Tensor, logits: Tensor | None) -> None:
+        self._embeddings.append(F.normalize(embeddings))
+        self._scores.append(embeddings.new_zeros(len(embeddings)) if logits is None else logit_difference(logits))
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The unit embeddings (W, E) and the scores (W,) of all W windows. An ASV network's scores are zero."""
+        return torch.cat(self._embeddings).cpu().numpy(), torch.cat(self._scores).cpu().numpy()
 
 
 class NetworkRunner:
+    """Named networks that read the same windows through the same backbone, and share what they can of that work."""
+
     def __init__(
         self,
-        branches: Mapping[str, BranchNetwork],
+        networks: Mapping[str, BranchNetwork],
         backbone: Backbone | None,
         runtime: Runtime,
         prompts: Mapping[str, list[Prepared]] | None = None,
     ) -> None:
-        self.branches = {name: branch.to(runtime.device).eval() for name, branch in branches.items()}
-        self.backbone, self.runtime = backbone, runtime
-        self.windowing = next(iter(branches.values())).windowing
-        self.batch_size = max((GPU_BATCH_SAMPLES if runtime.on_gpu else CPU_BATCH_SAMPLES) // self.windowing.samples, 1)
+        """`prompts` are each network's prepared prompts, for a backbone that cannot prepare them itself."""
+        self.networks = {name: network.to(runtime.device).eval() for name, network in networks.items()}
+        self.backbone = backbone
+        self.runtime = runtime
+        self.windowing = next(iter(networks.values())).windowing
         with torch.no_grad(), runtime.autocast():
-            self.prompts = prompts or {name: branch.prepare_prompts(backbone) for name, branch in branches.items()}
+            self.prompts = prompts or {name: network.prepare_prompts(backbone) for name, network in networks.items()}
 
-    def _forward(self, windows: list[np.ndarray], names: list[str]) -> Iterator[Tensor]:
+    def _run_batch(self, windows: list[np.ndarray], collectors: Mapping[str, OutputCollector]) -> None:
         batch = batch_windows(self.windowing, windows)
-        features = (batch.pin_memory() if self.runtime.on_gpu else batch).features(self.runtime.device)
+        if self.runtime.on_gpu:
+            batch = batch.pin_memory()
+        features = batch.features(self.runtime.device)
         with self.runtime.autocast():
-            trunk = Trunk(self.backbone, features) if self.backbone else None
-            branches = [(self.branches[name], self.prompts[name]) for name in names]
-            outputs = [branch(branch.layers(trunk, prompts) if trunk else [features]) for branch, prompts in branches]
-        return (window_outputs(*output) for output in outputs)
+            unprompted = UnpromptedPass(self.backbone, features) if self.backbone else None
+            for name, collector in collectors.items():
+                network = self.networks[name]
+                layers = network.layer_outputs(unprompted, self.prompts[name]) if unprompted else [features]
+                collector.add(*network(layers))
 
     @torch.no_grad()
     def __call__(self, signals: Iterable[np.ndarray], names: Iterable[str] | None = None) -> dict[str, WindowOutputs]:
-        """`signals` holds at least one recording and is read as it is needed."""
+        """The outputs of the named networks, or of all. `signals` has one or more recordings, read as needed."""
         counts: list[int] = []
         bounds: list[tuple[int, int]] = []
 
-        def all_windows() -> Iterator[np.ndarray]:
+        def cut_windows() -> Iterator[np.ndarray]:
             for signal in signals:
                 cover = self.windowing.cover(signal)
                 counts.append(len(cover))
@@ -63,14 +85,12 @@ class NetworkRunner:
                     bounds.append((window.start, window.end))
                     yield window.values
 
-        # Results stay on the device until the end, so that a GPU never waits for the next batch.
-        results: dict[str, list[Tensor]] = {name: [] for name in names or self.branches}
-        windows = all_windows()
-        while batch := list(islice(windows, self.batch_size)):
-            for name, output in zip(results, self._forward(batch, list(results))):
-                results[name].append(output)
-        tables = {name: torch.cat(batches).cpu().numpy() for name, batches in results.items()}
+        collectors = {name: OutputCollector() for name in names or self.networks}
+        windows = cut_windows()
+        batch_size = inference_batch_size(self.windowing, self.runtime)
+        while batch := list(islice(windows, batch_size)):
+            self._run_batch(batch, collectors)
         return {
-            name: WindowOutputs(np.array(counts), np.array(bounds), table[:, :-1], table[:, -1])
-            for name, table in tables.items()
+            name: WindowOutputs(np.array(counts), np.array(bounds), *collector.arrays())
+            for name, collector in collectors.items()
         }

@@ -1,4 +1,4 @@
-"""Where and in which precision the model runs."""
+"""Where and in which precision a model runs."""
 
 import os
 from dataclasses import dataclass
@@ -7,10 +7,8 @@ import torch
 
 from sasvkit.base.errors import SasvkitError
 
-PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
-
-def _device(name: str) -> torch.device:
+def _choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, number = name.partition(":")
@@ -18,7 +16,7 @@ def _device(name: str) -> torch.device:
         raise SasvkitError(f"unknown device '{name}'; use auto, cpu, cuda or cuda:N.")
     if kind == "cpu":
         return torch.device("cpu")
-    index = int(number or os.environ.get("LOCAL_RANK", "0"))
+    index = int(number or os.environ.get("LOCAL_RANK", "0"))  # under torchrun, each rank takes its own GPU
     if index >= torch.cuda.device_count():
         raise SasvkitError(
             f"GPU {index} was asked for, but torch sees {torch.cuda.device_count()} GPUs; check the driver and "
@@ -31,23 +29,26 @@ def _device(name: str) -> torch.device:
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
-    precision: str = "fp32"
+    precision: str = "fp32"  # fp32, bf16 or int8
     compiled: bool = False
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto", compile: bool | str = False) -> "Runtime":
         """`auto` means a GPU if there is one, with bf16 and compilation there, and exact eager fp32 on a CPU."""
-        if precision not in PRECISIONS:
-            raise SasvkitError(f"unknown precision '{precision}'; use {', '.join(PRECISIONS)}.")
-        if precision == "int8" and device not in ("auto", "cpu"):
-            raise SasvkitError("int8 runs on the CPU only; leave out --device.")
-        chosen = _device("cpu" if precision == "int8" else device)
-        modern_gpu = chosen.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        if precision == "int8":
+            if device not in ("auto", "cpu"):
+                raise SasvkitError("int8 runs on the CPU only; leave out --device.")
+            device = "cpu"
+        chosen = _choose_device(device)
+        on_gpu = chosen.type == "cuda"
+        on_modern_gpu = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         if precision == "auto":
-            precision = "bf16" if modern_gpu else "fp32"
-        if chosen.type == "cuda" and precision == "fp32":
-            torch.backends.cudnn.allow_tf32 = False  # cuDNN rounds fp32 convolutions to ten bits otherwise
-        return cls(chosen, precision, modern_gpu if compile == "auto" else bool(compile))
+            precision = "bf16" if on_modern_gpu else "fp32"
+        if compile == "auto":
+            compile = on_modern_gpu
+        if on_gpu and precision == "fp32":
+            torch.backends.cudnn.allow_tf32 = False  # or cuDNN rounds fp32 convolutions to ten bits
+        return cls(chosen, precision, bool(compile))
 
     @property
     def on_gpu(self) -> bool:

@@ -6,54 +6,77 @@ import torch
 from torch import Tensor
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.models.backbone import Backbone, Prepared, mark, prepend
+from sasvkit.models.backbone import Backbone, Prepared, fingerprint, prepend
 
 MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
 
 
 class Wav2Vec2(Backbone):
-    def __init__(self, model: Any, complete: bool) -> None:
+    """The base models apply the encoder's LayerNorm before the first layer, and the large ones after the last."""
+
+    def __init__(self, model: Any, full_depth: int) -> None:
+        """`model` may hold only the first of the checkpoint's `full_depth` layers."""
         super().__init__()
         self.model = model
         self.normalises_last = model.config.do_stable_layer_norm
-        self.final_index = len(model.encoder.layers) - 1 if complete else None
+        self.last_index = full_depth - 1
 
     def embed(self, features: Tensor) -> Tensor:
-        rows = self.model.feature_projection(self.model.feature_extractor(features).transpose(1, 2))
-        rows = rows[0] if isinstance(rows, tuple) else rows
+        frames = self.model.feature_extractor(features).transpose(1, 2)
+        rows = self.model.feature_projection(frames)
+        if isinstance(rows, tuple):  # all but HuBERT also return the projection's input
+            rows = rows[0]
         rows = (rows + self.model.encoder.pos_conv_embed(rows)).float()
         return rows if self.normalises_last else self.model.encoder.layer_norm(rows)
 
+    def _run_layer(self, index: int, rows: Tensor) -> Tensor:
+        layers = self.model.encoder.layers
+        if self.model.config.model_type != "wavlm":
+            return layers[index](rows)
+        # All of WavLM's layers use the first one's table of position biases.
+        batch, length, _ = rows.shape
+        bias = layers[0].attention.compute_bias(length, length).repeat(batch, 1, 1)
+        return layers[index](rows, position_bias=bias)[0]
+
     def finish(self, index: int, audio: Prepared, prompts: Prepared | None) -> Tensor:
-        encoder = self.model.encoder
-        rows = audio[0] if prompts is None else prepend(prompts[0], audio[0])
-        if self.model.config.model_type == "wavlm":  # all layers use the first one's table of position biases
-            bias = encoder.layers[0].attention.compute_bias(rows.shape[1], rows.shape[1]).repeat(len(rows), 1, 1)
-            rows = encoder.layers[index](rows, position_bias=bias)[0]
-        else:
-            rows = encoder.layers[index](rows)
-        rows = rows[:, -audio[0].shape[1] :].float()
-        return encoder.layer_norm(rows) if self.normalises_last and index == self.final_index else rows
+        [rows] = audio
+        frames = rows.shape[1]
+        if prompts is not None:
+            rows = prepend(prompts[0], rows)
+        rows = self._run_layer(index, rows)[:, -frames:].float()
+        if self.normalises_last and index == self.last_index:
+            rows = self.model.encoder.layer_norm(rows)
+        return rows
 
     def compile_layers(self) -> None:
         for layer in self.model.encoder.layers:
             layer.compile()
 
 
-def load_wav2vec2(source: str, revision: str | None, depth: int, complete: bool) -> tuple[Wav2Vec2, list[str]]:
+def load_wav2vec2(
+    source: str, settings: dict[str, Any], tensors: dict[str, Tensor], depth: int
+) -> tuple[Wav2Vec2, list[str]]:
+    """The first `depth` layers, and the fingerprints of the input projection and of each layer."""
     import transformers
 
     transformers.logging.set_verbosity_error()  # it would list every layer that is left out
     transformers.logging.disable_progress_bar()
-    model, report = transformers.AutoModel.from_pretrained(
-        source,
-        revision=revision or "main",
-        num_hidden_layers=depth,
-        use_safetensors=True,
+    config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings | {"num_hidden_layers": depth})
+    model, report = transformers.MODEL_MAPPING[type(config)].from_pretrained(
+        None,
+        config=config,
+        state_dict=tensors,
         dtype=torch.float32,
+        ignore_mismatched_sizes=True,  # they are reported below
         output_loading_info=True,
     )
-    if missing := sorted(set(report["missing_keys"]) - {"masked_spec_embed"}):
-        raise SasvkitError(f"{source} lacks the weights {missing[0]}; download the model again.")
-    stages = [model.feature_projection, *model.encoder.layers]
-    return Wav2Vec2(model, complete), [mark(v for _, v in sorted(stage.state_dict().items())) for stage in stages]
+    unfit = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    unfit.discard("masked_spec_embed")  # only pretraining uses it
+    if unfit:
+        raise SasvkitError(f"{source} has no {min(unfit)} that fits its config.json; download the model again.")
+
+    fingerprints = []
+    for stage in [model.feature_projection, *model.encoder.layers]:
+        state = stage.state_dict()
+        fingerprints.append(fingerprint(state[name] for name in sorted(state)))
+    return Wav2Vec2(model, settings["num_hidden_layers"]), fingerprints

@@ -1,1 +1,1 @@
-"""The training loop and what feeds it."""
+"""Trains a branch. Start reading at run.py, which builds the phases that loop.py then runs."""

@@ -1,6 +1,6 @@
-"""The phases of a branch that hears audio: warm-up on cached layers, then prompts and head together."""
+"""The phases of a branch that hears audio: the head's warm-up on cached layers, then prompts and head together."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,35 +14,38 @@ from sasvkit.base.console import log, progress
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.parallel import prefetch, reading_threads
 from sasvkit.kaldi.datadir import DataDir
-from sasvkit.models.backbone import Backbone, Trunk
+from sasvkit.models.backbone import Backbone, UnpromptedPass
 from sasvkit.models.front_end import WindowBatch
 from sasvkit.models.inference import NetworkRunner
 from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
 from sasvkit.scoring.pooling import Embedded
-from sasvkit.training.batches import AudioExamples
-from sasvkit.training.dev_set import DevSet
-from sasvkit.training.layer_cache import CachedExamples, LayerCache, cached_layers, cached_outputs, subset
-from sasvkit.training.loop import Phase
+from sasvkit.training.dev_set import DevResult, DevSet
+from sasvkit.training.examples import AudioExamples
+from sasvkit.training.layer_cache import LayerCache
+from sasvkit.training.phase import Phase, PhaseBuilder
 from sasvkit.training.ranks import Ranks
 from sasvkit.training.skipping import Skipped
 from sasvkit.training.training_set import TrainingSet
+from sasvkit.training.warmup import CachedExamples, cached_layers, cached_outputs, rows_that_fit
 
 
 def prompted_layers(
-    branch: BranchNetwork, backbone: Backbone | None, runtime: Runtime, batch: WindowBatch
+    network: BranchNetwork, backbone: Backbone | None, runtime: Runtime, batch: WindowBatch
 ) -> Iterable[Tensor]:
+    """The backbone's layer outputs (B, T, D) under the network's prompts, with gradients."""
     with torch.autocast(runtime.device.type, enabled=False):
         features = batch.features(runtime.device)
     if backbone is None:
         return [features]
-    save_memory = branch.config.runtime.gradient_checkpointing
-    return branch.layers(Trunk(backbone, features), branch.prepare_prompts(backbone), save_memory)
+    unprompted = UnpromptedPass(backbone, features)
+    prompts = network.prepare_prompts(backbone)
+    return network.layer_outputs(unprompted, prompts, save_memory=network.config.runtime.gradient_checkpointing)
 
 
 @dataclass
 class AudioPhases:
-    branch: BranchNetwork
+    network: BranchNetwork
     backbone: Backbone | None
     runtime: Runtime
     train: TrainingSet
@@ -51,76 +54,96 @@ class AudioPhases:
     skipped: Skipped
     cache_root: Path
 
-    def due(self) -> list[Callable[[], Phase]]:
-        training = self.branch.config.training
-        return [
-            build for build, epochs in [(self.warmup, training.warmup.epochs), (self.main, training.epochs)] if epochs
-        ]
+    def builders(self) -> list[PhaseBuilder]:
+        training = self.network.config.training
+        builders: list[PhaseBuilder] = []
+        if training.warmup.epochs:
+            builders.append(self._warmup_phase)
+        if training.epochs:
+            builders.append(self._main_phase)
+        return builders
 
-    def _embedder(self) -> NetworkRunner:
-        return NetworkRunner({"": self.branch}, self.backbone, self.runtime)
-
-    def _validate(self, outputs: Callable[[np.ndarray], Embedded]) -> tuple[float, float]:
-        """Each rank hears its share of the dev utterances."""
+    def _validate(self, embed: Callable[[np.ndarray], Embedded]) -> DevResult:
+        """Each rank embeds its share of the dev rows and leaves zeros for the rest, so the sum has them all."""
         share = self.ranks.shard.share
-        table = np.zeros((len(self.dev.rows), self.branch.head.size + 1), np.float32)
-        if len(rows := self.dev.rows[share]):
-            own = outputs(rows)
+        own_rows = self.dev.rows[share]
+        table = np.zeros((len(self.dev.rows), self.network.head.size + 1), np.float32)
+        if len(own_rows):
+            own = embed(own_rows)
             table[share] = np.column_stack([own.embeddings, own.scores])
         table = self.ranks.total(torch.from_numpy(table)).cpu().numpy()
-        return self.dev.measure(table[:, :-1], table[:, -1])
+        return self.dev.measure(Embedded(embeddings=table[:, :-1], scores=table[:, -1]))
 
-    def _cached(self, cache: LayerCache, data: DataDir, rows: np.ndarray) -> dict[int, Path]:
+    def _fill(self, cache: LayerCache, data: DataDir, rows: np.ndarray) -> dict[int, Path]:
+        """The cache entry of each usable row, once all ranks have made theirs."""
         paths, unusable = cache.fill(data, rows, self.ranks.shard)
         unusable = self.ranks.union(unusable)
         self.skipped.add(unusable)
         return {row: path for row, path in paths.items() if data[row].id not in unusable}
 
-    def warmup(self) -> Phase:
-        training = self.branch.config.training
-        settings, cache = training.warmup, LayerCache(self.cache_root, self._embedder())
-        entries = int(settings.cache_gb * 1e9 / cache.entry_bytes)
-        rows = subset(self.train, entries - len(self.dev.rows), training.seed)
-        if len(rows) < min(settings.batch_size, len(self.train.rows)):
+    def _cached_examples(self, cache: LayerCache) -> CachedExamples:
+        """As much of the training set as fits in the cache beside the dev set."""
+        training = self.network.config.training
+        capacity = int(training.warmup.cache_gb * 1e9 / cache.entry_bytes)
+        rows = rows_that_fit(self.train, capacity - len(self.dev.rows), training.seed)
+        if len(rows) < min(training.warmup.batch_size, len(self.train.rows)):
             raise SasvkitError(
-                f"the warm-up cache has room for {entries} utterances, and dev alone needs {len(self.dev.rows)}; "
+                f"the warm-up cache has room for {capacity} utterances, and dev alone needs {len(self.dev.rows)}; "
                 "raise training.warmup.cache_gb or lower training.dev_limit."
             )
-        versions = np.array([version for row in rows for version in self.train.versions(row)])
-        size = (len(versions) + len(self.dev.rows)) * cache.entry_bytes
-        log(f"Warm-up on {len(rows)} of {len(self.train.rows)} utterances: {size / 1e9:.1f} GB in {cache.folder}")
-        folders = enumerate(self.train.folders)
-        paths = [self._cached(cache, data, versions[versions[:, 0] == number, 1]) for number, data in folders]
-        dev_outputs = cached_outputs(self.branch, cache, self._cached(cache, self.dev.data, self.dev.rows))
+        versions = [version for row in rows for version in self.train.versions(row)]
+        gigabytes = (len(versions) + len(self.dev.rows)) * cache.entry_bytes / 1e9
+        log(f"Warm-up on {len(rows)} of {len(self.train.rows)} utterances: {gigabytes:.1f} GB in {cache.folder}")
+        paths = []
+        for folder, data in enumerate(self.train.folders):
+            folder_rows = np.array([version.row for version in versions if version.folder == folder], int)
+            paths.append(self._fill(cache, data, folder_rows))
+        return CachedExamples(self.train, rows, paths, training.warmup.crop)
+
+    def _warmup_phase(self) -> Phase:
+        assert self.backbone is not None  # the config allows no warm-up without one
+        cache = LayerCache(self.cache_root, self.backbone, self.network.windowing, self.runtime)
+        examples = self._cached_examples(cache)
+        dev_paths = self._fill(cache, self.dev.data, self.dev.rows)
+
+        def embed_dev(rows: np.ndarray) -> Embedded:
+            return cached_outputs(self.network, cache, [dev_paths[row] for row in rows])
+
+        warmup = self.network.config.training.warmup
         return Phase(
-            "warm-up",
-            CachedExamples(self.train, rows, paths, settings.crop),
-            partial(cached_layers, device=self.runtime.device),
-            partial(self._validate, dev_outputs),
-            settings.epochs,
-            settings.batch_size,
-            settings.ramp,
-            settings.lr,
+            name="warm-up",
+            examples=examples,
+            layers=partial(cached_layers, device=self.runtime.device),
+            validate=partial(self._validate, embed_dev),
+            epochs=warmup.epochs,
+            batch_size=warmup.batch_size,
+            ramp=warmup.ramp,
+            lr=warmup.lr,
         )
 
-    def main(self) -> Phase:
-        training = self.branch.config.training
-        signals = Signals(self.dev.data, self.dev.rows, self.branch.windowing.waveform)
+    def _main_phase(self) -> Phase:
+        signals = Signals(self.dev.data, self.dev.rows, self.network.windowing.waveform)
 
-        def dev_outputs(rows: np.ndarray) -> Embedded:
+        def read_dev(rows: np.ndarray, advance: Callable[[], None]) -> Iterator[np.ndarray]:
+            for signal in prefetch(signals, rows, reading_threads()):
+                advance()
+                yield signal
+
+        def embed_dev(rows: np.ndarray) -> Embedded:
+            runner = NetworkRunner({"trained": self.network}, self.backbone, self.runtime)  # with the latest prompts
             with progress(f"Validating on {self.dev.data.path}", len(rows)) as advance:
-                heard = prefetch(signals, rows, reading_threads())
-                return self._embedder()(advance() or signal for signal in heard)[""].pooled()
+                return runner(read_dev(rows, advance))["trained"].pooled()
 
+        training = self.network.config.training
         return Phase(
-            "training",
-            AudioExamples(self.train, self.branch.windowing),
-            partial(prompted_layers, self.branch, self.backbone, self.runtime),
-            partial(self._validate, dev_outputs),
-            training.epochs,
-            training.batch_size,
-            training.ramp,
-            training.lr,
-            training.prompt_lr or training.lr,
-            training.epoch_size,
+            name="training",
+            examples=AudioExamples(self.train, self.network.windowing),
+            layers=partial(prompted_layers, self.network, self.backbone, self.runtime),
+            validate=partial(self._validate, embed_dev),
+            epochs=training.epochs,
+            batch_size=training.batch_size,
+            ramp=training.ramp,
+            lr=training.lr,
+            prompt_lr=training.prompt_lr or training.lr,
+            epoch_size=training.epoch_size,
         )

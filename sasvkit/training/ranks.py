@@ -1,4 +1,4 @@
-"""The processes of one torchrun job. Without torchrun there is one rank, and each of these does nothing."""
+"""The processes of one torchrun job. Without torchrun there is one rank, and nothing is exchanged."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,42 +16,65 @@ TIMEOUT = timedelta(hours=2)  # ranks wait for each other while the warm-up cach
 
 @dataclass(frozen=True)
 class Ranks:
+    """All ranks must call the same methods in the same order."""
+
     shard: Shard
     device: torch.device
 
     @property
-    def leads(self) -> bool:
+    def is_first(self) -> bool:
+        """Only the first rank writes files."""
         return self.shard.index == 0
+
+    @property
+    def is_alone(self) -> bool:
+        return self.shard.count == 1
 
     def total(self, values: Tensor) -> Tensor:
         """The sum over all ranks."""
-        if self.shard.count > 1:
+        if not self.is_alone:
             values = values.to(self.device)
             distributed.all_reduce(values)
         return values
 
     def union(self, own: dict[str, str]) -> dict[str, str]:
-        everyone: list[Any] = [own] * self.shard.count
-        if self.shard.count > 1:
-            distributed.all_gather_object(everyone, own)
-        return {key: value for part in everyone for key, value in part.items()}
+        """The entries of all ranks."""
+        if self.is_alone:
+            return own
+        parts: list[Any] = [None] * self.shard.count
+        distributed.all_gather_object(parts, own)
+        return {key: value for part in parts for key, value in part.items()}
 
-    def synchronised(self, module: nn.Module) -> nn.Module:
-        return nn.parallel.DistributedDataParallel(module) if self.shard.count > 1 else module
+    def gather(self, own: Tensor) -> Tensor:
+        """Each rank's rows (B, ...) → the rows of all ranks (ranks × B, ...), for a loss that every rank computes."""
+        if self.is_alone:
+            return own
+        parts = [own.new_empty(own.shape) for _ in range(self.shard.count)]
+        distributed.all_gather(parts, own.detach().contiguous())
+        if own.requires_grad:
+            # Only this rank passes a gradient back through its rows. DDP will divide it by the number of ranks.
+            own.register_hook(lambda gradient: gradient * self.shard.count)
+        parts[self.shard.index] = own
+        return torch.cat(parts)
+
+    def averaging_gradients(self, module: nn.Module) -> nn.Module:
+        """The module, wrapped so that its backward pass leaves the mean gradient of all ranks."""
+        return module if self.is_alone else nn.parallel.DistributedDataParallel(module)
 
     def share_buffers(self, module: nn.Module) -> None:
-        """Batch statistics differ between ranks after a step; the first rank's count."""
-        if self.shard.count > 1:
+        """Give every rank the first one's running statistics, so that all validate the same model."""
+        if not self.is_alone:
             for buffer in module.buffers():
                 distributed.broadcast(buffer, 0)
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Ranks]:
-    shard = Shard.of()
-    if shard.count > 1:
+def join_ranks(device: torch.device) -> Iterator[Ranks]:
+    ranks = Ranks(Shard.of(), device)
+    if not ranks.is_alone:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
-    yield Ranks(shard, device)
-    if shard.count > 1:  # not after a failure: that rank must exit at once, so that torchrun stops the others
+    yield ranks
+    # A rank that fails does not get here. It must exit at once, so that torchrun stops the others.
+    if not ranks.is_alone:
         distributed.barrier()
         distributed.destroy_process_group()

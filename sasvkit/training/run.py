@@ -1,6 +1,6 @@
-"""Builds a job's model and phases, trains it, and stores the branch."""
+"""Builds a job's network and phases, trains the network, and stores the branch."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,129 +10,118 @@ from sasvkit.audio.checking import unusable_audio
 from sasvkit.base.config_file import dump_config
 from sasvkit.base.console import log
 from sasvkit.base.records import BackboneInfo
-from sasvkit.base.storage import replacing, write_arrays, write_text
-from sasvkit.branches.kinds import open_branch, remove_branch
+from sasvkit.base.storage import write_text
+from sasvkit.branches.kinds import open_branch
 from sasvkit.kaldi.datadir import MISSING, DataDir
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import ArcFace, Objective
-from sasvkit.models.network import BranchNetwork
+from sasvkit.models.network import BranchNetwork, count_parameters
 from sasvkit.models.runtime import Runtime
 from sasvkit.training.allocator import keep_freed_memory
 from sasvkit.training.audio_phases import AudioPhases
 from sasvkit.training.dev_set import DevSet
 from sasvkit.training.job import Job
-from sasvkit.training.loop import Learner, Phase, Trainer, describe_epoch
-from sasvkit.training.ranks import Ranks, joined
+from sasvkit.training.learner import Learner
+from sasvkit.training.loop import Trainer, describe_epoch
+from sasvkit.training.phase import PhaseBuilder
+from sasvkit.training.ranks import Ranks, join_ranks
 from sasvkit.training.skipping import Skipped
+from sasvkit.training.storing import describe_run, store_branch
+from sasvkit.training.training_set import TrainingSet
 from sasvkit.training.trial_phase import TrialExamples, trial_phase
 
-Phases = list[Callable[[], Phase]]
+
+@dataclass
+class Plan:
+    """What is to be trained, and how."""
+
+    network: BranchNetwork
+    objective: Objective
+    phases: list[PhaseBuilder]
+    backbone: BackboneInfo | None = None
+
+
+def _skip_absent_files(train: TrainingSet, ranks: Ranks, skipped: Skipped) -> None:
+    """This decodes nothing, so that a wrong corpus path stops the run at once."""
+    own_rows = train.rows[ranks.shard.share]
+    reasons = {}
+    for row in own_rows[train.data.signatures(own_rows) == MISSING]:
+        utterance = train.data[row]
+        reasons[utterance.id] = f"{utterance.id} ({utterance.location}) does not exist; check the path."
+    skipped.add(ranks.union(reasons))
 
 
 def _usable(data: DataDir, ranks: Ranks, skipped: Skipped, rows: np.ndarray) -> np.ndarray:
-    """Which rows' audio can be read. The others are counted as skipped."""
-    faults = ranks.union(unusable_audio(data, rows[ranks.shard.share]))
-    skipped.add(faults)
-    return np.array([name not in faults for name in data.ids.take(rows).to_pylist()], bool)
+    """Whether each row's audio can be decoded. The others are counted as skipped."""
+    reasons = ranks.union(unusable_audio(data, rows[ranks.shard.share]))
+    skipped.add(reasons)
+    return np.array([name not in reasons for name in data.ids.take(rows).to_pylist()], bool)
 
 
-def _audio_model(
-    job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped
-) -> tuple[BranchNetwork, Phases, BackboneInfo | None]:
-    config, train = job.config, job.train
-    train.data.check_pipes(train.rows)
-    own = train.rows[ranks.shard.share]
-    absent = (train.data[row] for row in own[train.data.signatures(own) == MISSING])
-    skipped.add(ranks.union({it.id: f"{it.id} ({it.location}) does not exist; check the path." for it in absent}))
-    dev = DevSet.choose(job.dev, config, partial(_usable, job.dev, ranks, skipped))
-    model = config.model
+def _plan_on_audio(job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped) -> Plan:
+    model, training = job.config.model, job.config.training
+    job.train.data.check_pipes(job.train.rows)
+    _skip_absent_files(job.train, ranks, skipped)
+    dev = DevSet.choose(job.dev, job.config, usable=partial(_usable, job.dev, ranks, skipped))
     backbone = load_backbone(model.backbone, model.revision, model.layers, runtime) if model.backbone else None
-    info = backbone.info if backbone else None
-    torch.manual_seed(config.training.seed)
-    branch = BranchNetwork(config, info)
-    cache = job.cache_root
-    return branch, AudioPhases(branch, backbone, runtime, train, dev, ranks, skipped, cache).due(), info
+    backbone_info = backbone.info if backbone else None
+
+    torch.manual_seed(training.seed)
+    network = BranchNetwork(job.config, backbone_info)
+    speaker_loss = None
+    if job.config.task != "cm":
+        speaker_loss = ArcFace(network.head.size, job.train.speaker_count, training.margin, training.scale)
+    class_weights = job.train.balanced_weights() if training.class_weights == "auto" else training.class_weights
+    phases = AudioPhases(network, backbone, runtime, job.train, dev, ranks, skipped, job.cache_root)
+    return Plan(network, Objective(speaker_loss, class_weights), phases.builders(), backbone_info)
 
 
-def _fusion_model(job: Job, runtime: Runtime) -> tuple[BranchNetwork, Phases, None]:
-    dev = DevSet.choose(job.dev, job.config, lambda rows: np.ones(len(rows), bool))
-    asv, cm = job.input_embeddings(job.train.data, job.train.rows)
-    torch.manual_seed(job.config.training.seed)
-    branch = BranchNetwork(job.config, None, 2 * asv.shape[1] + cm.shape[1])
-    phase = trial_phase(
-        branch, runtime, TrialExamples(job.train, asv, cm), dev, *job.input_embeddings(job.dev, dev.rows)
-    )
-    return branch, [lambda: phase], None
-
-
-def _objective(job: Job, branch: BranchNetwork) -> Objective:
+def _plan_on_embeddings(job: Job, runtime: Runtime) -> Plan:
     training = job.config.training
-    weights = training.class_weights
-    if weights == "auto":
-        weights = (1.0, 1.0) if job.identity.inputs else job.train.balanced_weights()
-    if job.config.task == "cm" or job.identity.inputs:
-        return Objective(None, weights)
-    return Objective(ArcFace(branch.head.size, job.train.speaker_count, training.margin, training.scale), weights)
+    dev = DevSet.choose(job.dev, job.config, usable=lambda rows: np.ones(len(rows), bool))
+    asv, cm = job.input_embeddings(job.train.data, job.train.rows)
+    dev_asv, dev_cm = job.input_embeddings(job.dev, dev.rows)
+
+    torch.manual_seed(training.seed)
+    network = BranchNetwork(job.config, None, input_width=2 * asv.shape[1] + cm.shape[1])
+    class_weights = (1.0, 1.0) if training.class_weights == "auto" else training.class_weights
+    build_phase = partial(trial_phase, network, runtime, TrialExamples(job.train, asv, cm), dev, dev_asv, dev_cm)
+    return Plan(network, Objective(None, class_weights), [build_phase])
 
 
-def _store(job: Job, trainer: Trainer, backbone: BackboneInfo | None) -> None:
-    """Weights and config must never be of two runs, and the checkpoint goes only when both are in place."""
-    branch, slot, progress, train = trainer.learner.branch, job.folder, trainer.state.progress, job.train
-    counts = branch.parameter_counts()
-    counts["loss"] = sum(weight.numel() for weight in trainer.learner.objective.parameters())
-    record = {
-        "task": job.config.task,
-        "identity": job.identity.model_dump(),
-        "inputs": job.identity.inputs,
-        "backbone": backbone and backbone.model_dump(),
-        "width": branch.width,
-        "parameters": counts,
-        "history": progress.history,
-        "best": progress.best,
-        "layer_weights": branch.fusion.layer_weights(),
-        "data": {
-            "name": train.data.path.resolve().name,
-            "utterances": len(train.rows),
-            "spoofed": int(train.spoofed[train.rows].sum()),
-            "speakers": train.speaker_count,
-        },
-    }
-    arrays = {name: tensor.cpu().numpy() for name, tensor in branch.state_dict().items()}
-    with replacing(slot.weights_path) as weights:
-        write_arrays(weights, arrays, record)
-        with replacing(slot.config_path) as config:
-            write_text(config, dump_config(job.config))
-            remove_branch(slot.path)
-    slot.checkpoint_path.unlink()
-    log(f"Wrote {slot.weights_path}, from {describe_epoch(progress.best or {})}")
+def _start_skipping(job: Job, ranks: Ranks) -> Skipped:
+    listing = job.folder.path / "skipped.txt" if ranks.is_first else None
+    if listing and not job.resumes:
+        listing.unlink(missing_ok=True)
+    return Skipped(job.config.training.max_skipped, len(job.train.rows) + len(job.dev), listing)
 
 
 def run(job: Job) -> None:
-    settings, slot = job.config.runtime, job.folder
+    settings, folder = job.config.runtime, job.folder
     runtime = Runtime.choose(settings.device, settings.precision, settings.compile)
     if not runtime.on_gpu:
         keep_freed_memory()
-    with joined(runtime.device) as ranks:
-        listing = slot.path / "skipped.txt" if ranks.leads else None
-        if listing and not job.resumes:
-            listing.unlink(missing_ok=True)
-        skipped = Skipped(job.config.training.max_skipped, len(job.train.rows) + len(job.dev), listing)
-        branch, phases, backbone = (
-            _fusion_model(job, runtime) if job.identity.inputs else _audio_model(job, runtime, ranks, skipped)
-        )
-        learner = Learner(branch, _objective(job, branch), runtime).to(runtime.device)
-        trainer = Trainer(
-            learner, slot, job.identity.model_dump(), ranks, skipped, backbone.fingerprints if backbone else []
-        )
+    with join_ranks(runtime.device) as ranks:
+        skipped = _start_skipping(job, ranks)
+        if job.config.model.reads_embeddings:
+            plan = _plan_on_embeddings(job, runtime)
+        else:
+            plan = _plan_on_audio(job, runtime, ranks, skipped)
+        learner = Learner(plan.network, plan.objective, runtime, ranks).to(runtime.device)
+        fingerprints = plan.backbone.fingerprints if plan.backbone else []
+        trainer = Trainer(learner, folder, job.identity, skipped, fingerprints)
         if job.resumes:
             trainer.resume()
-        if ranks.leads and not open_branch(slot.path):
-            write_text(slot.config_path, dump_config(job.config))
-        trainable = sum(weight.numel() for weight in learner.parameters())
+        if ranks.is_first and not open_branch(folder.path):  # a finished branch keeps its config until it is replaced
+            write_text(folder.config_path, dump_config(job.config))
         log(
-            f"Training {slot.path}: {trainable:,} parameters, {len(job.train.rows):,} utterances, "
+            f"Training {folder.path}: {count_parameters(learner):,} parameters, {len(job.train.rows):,} utterances, "
             f"{ranks.shard.count} x {runtime.device.type} in {runtime.precision}"
         )
-        trainer.run(phases)
-        if ranks.leads:
-            _store(job, trainer, backbone)
+        trainer.run(plan.phases)
+        if ranks.is_first:
+            record = describe_run(job, learner, plan.backbone, trainer.progress)
+            store_branch(folder, plan.network, record)
+            folder.checkpoint_path.unlink()
+            assert record.best is not None
+            log(f"Wrote {folder.weights_path}, from {describe_epoch(record.best)}")

@@ -1,13 +1,22 @@
-"""Two ranks under torchrun, joined by gloo on the loopback interface."""
+"""Several ranks, joined by gloo on the loopback interface."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 
+from sasvkit.base.config_file import load_config
+from sasvkit.base.parallel import WHOLE, Shard
+from sasvkit.base.records import BackboneInfo
 from sasvkit.kaldi.ark import read_vectors
+from sasvkit.models.losses import ArcFace, Objective
+from sasvkit.models.network import BranchNetwork
+from sasvkit.training.learner import Learner
+from sasvkit.training.ranks import Ranks
+from tests.models.support import CPU
 from tests.support import lines, run, shell, write
 
 TORCHRUN = "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
@@ -17,19 +26,53 @@ from safetensors.torch import save_file
 from sasvkit.cli import main
 from sasvkit.training.loop import Trainer
 
-rank, step, names = os.environ["RANK"], Trainer._step, []
+rank = os.environ["RANK"]
+compute_gradients = Trainer._compute_gradients
 
-def watched(self, model, optimiser, phase, batch):
-    if rank == os.environ.get("FAILING") and self.state.progress.step == 1:
+def watched(trainer, model, phase, batch):
+    if rank == os.environ.get("FAILING") and trainer.progress.step == 1:
         raise OSError("this rank's disk is gone")
-    loss = step(self, model, optimiser, phase, batch)
-    save_file({name: value.detach() for name, value in self.learner.named_parameters()}, f"rank{rank}")
+    save_file({name: value.detach() for name, value in trainer.learner.named_parameters()}, f"rank{rank}")
     print(*batch.names, file=open(f"heard{rank}", "a"))
-    return loss
+    return compute_gradients(trainer, model, phase, batch)
 
-Trainer._step = watched
+Trainer._compute_gradients = watched
 main()
 """
+
+
+def step_on_16_clips(task, shard):
+    """The loss, gradients and running statistics after this shard's part of one batch, without random layers."""
+    torch.manual_seed(0)
+    config = load_config(task, None, ["model={dropout: 0, dsu: 0, embedding: 8, prompts: {regular: 0, wavelet: 0}}"])
+    backbone = BackboneInfo(source="", revision=None, width=8, waveform=False, fingerprints=[""] * 3)
+    objective = Objective(None if task == "cm" else ArcFace(8, 3, margin=0.3, scale=30), (10, 1))
+    ranks = Ranks(shard, CPU.device)
+    learner = Learner(BranchNetwork(config, backbone), objective, CPU, ranks)
+    # Of four ranks, the first gets three bona fide clips, the second one, and the others only spoofs.
+    speakers = torch.tensor([0, 1, -1, -1, 2, -1, -1, -1, 1, -1, -1, -1, -1, -1, -1, -1])[shard.share]
+    layers = torch.randn(2, 16, 5, 8)[:, shard.share]
+    model = ranks.averaging_gradients(learner)
+    loss = model(lambda: layers, speakers, (speakers < 0).long())
+    loss.backward()
+    gradients = {name: weight.grad for name, weight in learner.named_parameters()}
+    return {"loss": loss.detach(), **gradients, **dict(learner.branch.head.named_buffers())}
+
+
+def one_of_four_ranks(rank, task):
+    store = torch.distributed.FileStore("store", 4)
+    torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=4)
+    torch.save(step_on_16_clips(task, Shard(rank, 4)), f"rank{rank}")
+    torch.distributed.barrier()
+
+
+@pytest.mark.parametrize("task", ["asv", "cm", "sasv"])
+def test_four_ranks_of_four_clips_give_the_gradient_of_one_batch_of_16(task, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    expected = step_on_16_clips(task, WHOLE)
+    torch.multiprocessing.start_processes(one_of_four_ranks, (task,), nprocs=4, start_method="fork")
+    for rank in range(4):
+        torch.testing.assert_close(torch.load(f"rank{rank}"), expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""ECAPA-TDNN (Desplanques et al., 2020)."""
+"""ECAPA-TDNN (Desplanques et al., 2020). Its layers work on frames (B, C, T), with C channels."""
 
 import torch
 from torch import Tensor, nn
@@ -6,9 +6,11 @@ from torch import Tensor, nn
 from sasvkit.base.config import ModelConfig
 from sasvkit.models.heads import Head
 
-SCALE = 8
-BOTTLENECK = 128
-AGGREGATION = 1536
+RES2_SCALE = 8
+DILATIONS = (2, 3, 4)
+BOTTLENECK = 128  # of the squeeze-excitation gates and of the attention
+AGGREGATED_CHANNELS = 1536
+VARIANCE_FLOOR = 1e-6
 
 
 def _tdnn(inputs: int, outputs: int, kernel: int = 1, dilation: int = 1) -> nn.Module:
@@ -17,55 +19,83 @@ def _tdnn(inputs: int, outputs: int, kernel: int = 1, dilation: int = 1) -> nn.M
 
 
 class SqueezeExcitation(nn.Module):
+    """Scales each channel of (B, C, ...) by a gate that sees the means of all channels."""
+
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
         self.gate = nn.Sequential(nn.Linear(channels, width), nn.ReLU(), nn.Linear(width, channels), nn.Sigmoid())
 
     def forward(self, maps: Tensor) -> Tensor:
-        """(B, C, ...), each channel scaled by a gate on all channels' means."""
-        gates = self.gate(maps.flatten(2).mean(2))
-        return maps * gates.view(*gates.shape, *[1] * (maps.ndim - 2))
+        gates = self.gate(maps.flatten(2).mean(dim=2))  # (B, C)
+        other_axes = [1] * (maps.ndim - 2)
+        return maps * gates.view(*gates.shape, *other_axes)
 
 
 class SeRes2Block(nn.Module):
+    """The channels are split into groups. Each group's convolution also hears the output of the one before it."""
+
     def __init__(self, channels: int, dilation: int) -> None:
         super().__init__()
-        self.enter, self.leave = _tdnn(channels, channels), _tdnn(channels, channels)
-        self.scales = nn.ModuleList(_tdnn(channels // SCALE, channels // SCALE, 3, dilation) for _ in range(SCALE - 1))
+        group = channels // RES2_SCALE
+        self.enter = _tdnn(channels, channels)
+        self.leave = _tdnn(channels, channels)
+        self.scales = nn.ModuleList(_tdnn(group, group, 3, dilation) for _ in range(RES2_SCALE - 1))
         self.excite = SqueezeExcitation(channels, min(BOTTLENECK, channels))
 
     def forward(self, frames: Tensor) -> Tensor:
-        untouched, *groups = self.enter(frames).chunk(SCALE, dim=1)
+        untouched, *groups = self.enter(frames).chunk(RES2_SCALE, dim=1)
         outputs: list[Tensor] = []
-        for layer, group in zip(self.scales, groups):
-            outputs.append(layer(group + outputs[-1] if outputs else group))
-        return frames + self.excite(self.leave(torch.cat([untouched, *outputs], dim=1)))
+        for convolution, group in zip(self.scales, groups):
+            if outputs:
+                group = group + outputs[-1]
+            outputs.append(convolution(group))
+        joined = self.leave(torch.cat([untouched, *outputs], dim=1))
+        return frames + self.excite(joined)
 
 
-def _statistics(frames: Tensor, weights: Tensor | float) -> Tensor:
-    """The weighted mean and deviation over time: (B, C, T) → (B, 2C, 1)."""
-    mean = (frames * weights).sum(2, keepdim=True)
-    variance = ((frames - mean).square() * weights).sum(2, keepdim=True)
-    return torch.cat([mean, variance.clamp(min=1e-6).sqrt()], dim=1)
+def _mean_and_deviation(frames: Tensor, weights: Tensor | float) -> Tensor:
+    """(B, C, T) → (B, 2C, 1). The weights sum to 1 over time."""
+    mean = (frames * weights).sum(dim=2, keepdim=True)
+    variance = ((frames - mean).square() * weights).sum(dim=2, keepdim=True)
+    return torch.cat([mean, variance.clamp(min=VARIANCE_FLOOR).sqrt()], dim=1)
 
 
 class Ecapa(Head):
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
-        channels, self.size = config.channels, config.embedding
-        wide = min(AGGREGATION, 3 * channels)
-        self.stem = _tdnn(width, channels, 5)
-        self.blocks = nn.ModuleList(SeRes2Block(channels, dilation) for dilation in (2, 3, 4))
-        self.aggregate = nn.Sequential(nn.Conv1d(3 * channels, wide, 1), nn.ReLU())
-        # One map of [frame; utterance statistics], split so that the statistics are mapped once and not T times.
-        self.local, self.context = nn.Conv1d(wide, BOTTLENECK, 1), nn.Conv1d(2 * wide, BOTTLENECK, 1, bias=False)
-        self.attend = nn.Sequential(nn.ReLU(), nn.BatchNorm1d(BOTTLENECK), nn.Tanh(), nn.Conv1d(BOTTLENECK, wide, 1))
-        self.embed = nn.Sequential(nn.BatchNorm1d(2 * wide), nn.Linear(2 * wide, self.size), nn.BatchNorm1d(self.size))
+        self.size = config.embedding
+        channels = config.channels
+        all_blocks = len(DILATIONS) * channels
+        aggregated = min(AGGREGATED_CHANNELS, all_blocks)
+        self.stem = _tdnn(width, channels, kernel=5)
+        self.blocks = nn.ModuleList(SeRes2Block(channels, dilation) for dilation in DILATIONS)
+        self.aggregate = nn.Sequential(nn.Conv1d(all_blocks, aggregated, 1), nn.ReLU())
+        # The paper maps [frame; the utterance's statistics]. In two parts, the statistics are mapped only once.
+        self.local = nn.Conv1d(aggregated, BOTTLENECK, 1)
+        self.context = nn.Conv1d(2 * aggregated, BOTTLENECK, 1, bias=False)
+        self.attend = nn.Sequential(
+            nn.ReLU(),
+            nn.BatchNorm1d(BOTTLENECK),
+            nn.Tanh(),
+            nn.Conv1d(BOTTLENECK, aggregated, 1),
+        )
+        self.embed = nn.Sequential(
+            nn.BatchNorm1d(2 * aggregated),
+            nn.Linear(2 * aggregated, self.size),
+            nn.BatchNorm1d(self.size),
+        )
+
+    def _attentive_statistics(self, frames: Tensor) -> Tensor:
+        """(B, C, T) → (B, 2C). Each channel has its own attention over time."""
+        local = self.local(frames)
+        context = self.context(_mean_and_deviation(frames, 1 / frames.shape[2]))
+        logits = self.attend(local + context)
+        return _mean_and_deviation(frames, logits.float().softmax(dim=2)).squeeze(2)
 
     def pool(self, streams: list[Tensor]) -> Tensor:
-        outputs = [self.stem(streams[0].mT)]
-        for block in self.blocks:
-            outputs.append(block(sum(outputs[1:], outputs[0])))
-        frames = self.aggregate(torch.cat(outputs[1:], dim=1)).float()
-        logits = self.attend(self.local(frames) + self.context(_statistics(frames, 1 / frames.shape[2])))
-        return _statistics(frames, logits.float().softmax(2)).squeeze(2)
+        stem = self.stem(streams[0].mT)
+        block_outputs: list[Tensor] = []
+        for block in self.blocks:  # each reads the sum of all that came before it
+            block_outputs.append(block(sum(block_outputs, start=stem)))
+        frames = self.aggregate(torch.cat(block_outputs, dim=1))
+        return self._attentive_statistics(frames.float())

@@ -7,15 +7,20 @@ from torch import Tensor, nn
 from sasvkit.base.config import ModelConfig
 from sasvkit.models.heads import Head
 
+EMBEDDINGS_IN_A_TRIAL = 3
+LEAKY_SLOPE = 0.3
+
 
 class EmbeddingFusion(Head):
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
-        sizes = [width, *(max(config.embedding // divisor, 1) for divisor in (1, 2, 4))]
-        self.size = sizes[-1]
-        layers = (nn.Sequential(nn.Linear(inputs, outputs), nn.LeakyReLU(0.3)) for inputs, outputs in pairwise(sizes))
-        self.embed = nn.Sequential(*layers)
+        hidden_sizes = [max(config.embedding // divisor, 1) for divisor in (1, 2, 4)]
+        self.size = hidden_sizes[-1]
+        self.embed = nn.Sequential()
+        for inputs, outputs in pairwise([width, *hidden_sizes]):
+            self.embed.append(nn.Sequential(nn.Linear(inputs, outputs), nn.LeakyReLU(LEAKY_SLOPE)))
 
     def pool(self, streams: list[Tensor]) -> Tensor:
-        """The three unit embeddings side by side (B, D), scaled so that each value is near 1 in size."""
-        return streams[0] * (streams[0].shape[1] / 3) ** 0.5
+        """The three unit embeddings side by side (B, D), scaled so that their values have a mean square of 1."""
+        [trials] = streams
+        return trials * (trials.shape[1] / EMBEDDINGS_IN_A_TRIAL) ** 0.5

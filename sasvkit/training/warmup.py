@@ -1,0 +1,75 @@
+"""Head warm-up: training and validating on entries of the layer cache, so that the backbone need not run."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sasvkit.models.inference import OutputCollector
+from sasvkit.models.network import BranchNetwork
+from sasvkit.scoring.pooling import Embedded
+from sasvkit.training.examples import Example, UnusableExampleError
+from sasvkit.training.layer_cache import LayerCache, read_entry
+from sasvkit.training.training_set import ORIGINALS, TrainingSet
+
+
+def rows_that_fit(train: TrainingSet, entries: int, seed: int) -> np.ndarray:
+    """Random training rows that, with their augmented copies, need at most so many cache entries."""
+    rows = np.random.default_rng(seed).permutation(train.rows)
+    entries_per_row = np.ones(len(rows), int)
+    for copies in train.copies:
+        entries_per_row += np.diff(copies.starts)[rows]
+    return np.sort(rows[entries_per_row.cumsum() <= entries])
+
+
+def _stack(entries: Sequence[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(entries))
+
+
+def cached_layers(entries: Tensor, device: torch.device) -> Iterator[Tensor]:
+    """Entries (B, N, T, D) in fp16 → each layer's output (B, T, D) in fp32."""
+    for layer in entries.to(device, non_blocking=True).unbind(dim=1):
+        yield layer.float()
+
+
+class CachedExamples:
+    """A random stretch of each cached window, `crop` times as long."""
+
+    def __init__(self, train: TrainingSet, rows: np.ndarray, paths: list[dict[int, Path]], crop: float) -> None:
+        """`paths` has, for each of `train.folders`, the entries of its usable rows."""
+        self.train = train
+        self.rows = [row for row in rows.tolist() if row in paths[ORIGINALS]]
+        self.paths = paths
+        self.crop = crop
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def draw(self, index: int, rng: np.random.Generator) -> Example:
+        row = self.rows[index]
+        version = self.train.draw_version(row, rng)
+        name = self.train.name_of(version)
+        path = self.paths[version.folder].get(version.row)
+        if path is None:
+            raise UnusableExampleError(name, f"{name} is unusable.")
+        layers = read_entry(path)
+        frames = layers.shape[1]
+        kept_frames = max(round(frames * self.crop), 2)
+        start = rng.integers(frames - kept_frames + 1)
+        return Example(name, layers[:, start : start + kept_frames], self.train.speakers[row], self.train.spoofed[row])
+
+    def collate(self, values: Sequence[np.ndarray]) -> Tensor:
+        return _stack(values)
+
+
+@torch.no_grad()
+def cached_outputs(network: BranchNetwork, cache: LayerCache, paths: Sequence[Path]) -> Embedded:
+    """The network's embedding and score for each of the cache's entries at `paths`."""
+    collector = OutputCollector()
+    for start in range(0, len(paths), cache.batch_size):
+        entries = _stack([read_entry(path) for path in paths[start : start + cache.batch_size]])
+        with cache.runtime.autocast():
+            collector.add(*network(cached_layers(entries, cache.runtime.device)))
+    return Embedded(*collector.arrays())
