@@ -43,22 +43,24 @@ def fuse(
     as_json: Json = False,
 ) -> None:
     """Stage 5: join ASV and CM scores, fitting the weights, the rule and its thresholds on dev only."""
-    from sasvkit.experiment.folder import Experiment
     from sasvkit.fusion.submissions import check_format
     from sasvkit.metrics.costs import cost_model
-    from sasvkit.stages.fuse_experiment import ExperimentJob
-    from sasvkit.stages.fuse_files import FileJob, ScoreFiles
 
     check_format(format)
     chosen_costs = cost_model(costs) if costs else None
     job: Job
     if any([asv, cm, key, dev_asv, dev_cm, dev_key, cm_scale, output, columns, key_columns]):
+        from sasvkit.stages.fuse_files import FileJob, ScoreFiles
+
         if branches or dev:
             raise SasvkitError("--branch and --dev choose within an experiment; drop them, or the file options.")
         files = ScoreFiles(asv or [], cm or [], key, cm_scale, columns, key_columns)
         dev_files = ScoreFiles(dev_asv or [], dev_cm or [], dev_key, cm_scale, columns, key_columns)
-        job = FileJob(files, dev_files, output, method, chosen_costs, Experiment(exp) if exp else None)
+        job = FileJob(files, dev_files, output, method, chosen_costs, exp)
     else:
+        from sasvkit.experiment.folder import Experiment
+        from sasvkit.stages.fuse_experiment import ExperimentJob
+
         job = ExperimentJob(Experiment(exp or EXP), branches, method, dev, chosen_costs, wants_cm=compare)
     if compare:
         _compare(job, as_json)

@@ -1,6 +1,6 @@
 """The branches that make one system, and whether an experiment's fusion and fused scores are still current."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -68,30 +68,30 @@ class SystemBranches:
             described[branch.name] = FusedBranch(task=branch.task, digest=branch.digest, cohort=cohort_name)
         return described
 
-    def _by_task(self, trials: Trials, files: dict[str, Scores]) -> Inputs:
-        aligned: dict[str, np.ndarray] = {name: file.column()[file.rows_for(trials)] for name, file in files.items()}
-        cm = {branch.name: aligned.pop(branch.name) for branch in self.cm}
-        return Inputs(trials, aligned, cm)
-
     def inputs(self, name: str) -> Inputs:
         """All branches' scores of a set. They have no labels if the trial list is gone."""
         scored = self.scored(name)
         files = {each.branch.name: each.scores() for each in scored}
         trials = scored[0].trials() or files[self.branches[0].name].trials
-        return self._by_task(trials, files)
+        asv = {branch.name: _aligned(files[branch.name], trials) for branch in self.asv}
+        cm = {branch.name: _aligned(files[branch.name], trials) for branch in self.cm}
+        return Inputs(trials, asv, cm)
 
-    def track_1_inputs(self, name: str) -> Inputs | None:
-        """The CMs' scores of all utterances in the set's `cm_trials`; None if it has no such list."""
+    def track_1_inputs(self, name: str, members: Collection[str]) -> Inputs | None:
+        """The scores that the CMs `members` gave to all of the set's `cm_trials`; None unless they all have."""
         files = {}
         for branch in self.cm:
-            scored = ScoredSet(self.experiment, branch, name)
-            file = scored.cm_scores()
-            if file is None and scored.cm_trials_path:
-                raise SasvkitError(f"{branch.folder} has not scored {scored.cm_trials_path}; run `sasvkit score`.")
-            if file is None:
-                return None
-            files[branch.name] = file
-        return self._by_task(files[self.cm[0].name].trials, files)
+            if branch.name in members:
+                file = ScoredSet(self.experiment, branch, name).cm_scores()
+                if file is None:
+                    return None
+                files[branch.name] = file
+        utterances = next(iter(files.values())).trials
+        return Inputs(utterances, {}, {member: _aligned(file, utterances) for member, file in files.items()})
+
+
+def _aligned(file: Scores, trials: Trials) -> np.ndarray:
+    return file.column()[file.rows_for(trials)]
 
 
 def fusion_stale_reason(experiment: Experiment, fusion: Fusion, freshness: Freshness) -> str:

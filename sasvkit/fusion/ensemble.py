@@ -19,7 +19,8 @@ def join(scores: BranchScores, ensemble: Ensemble | None) -> np.ndarray:
     """One score (N,) in float64. Without an ensemble it is the plain mean. Branches of weight zero may be absent."""
     if ensemble is None:
         return np.mean([np.asarray(values, np.float64) for values in scores.values()], axis=0)
-    weighted = [weight * np.asarray(scores[name], np.float64) for name, weight in ensemble.weights.items() if weight]
+    used = sorted(name for name, weight in ensemble.weights.items() if weight)
+    weighted = [ensemble.weights[name] * np.asarray(scores[name], np.float64) for name in used]
     joined = np.sum(weighted, axis=0) + ensemble.offset
     return joined.clip(-1, 1) if ensemble.cosines else joined
 

@@ -27,13 +27,20 @@ def _condition_sources(scored: ScoredSet) -> list[Path]:
     return scored.data_folders if len(scored.data_folders) == 1 else []
 
 
-def _track_1(scored: ScoredSet, file: Scores) -> ScoredList | None:
-    """A CM's scores of the utterances in the set's `cm_trials`, with their labels."""
-    if scored.cm_trials_path is None:
+def _track_1(system: SystemBranches, name: str, fusion: Fusion | None = None) -> ScoredList | None:
+    """The CM's scores of all utterances in the set's `cm_trials`, with their labels, if the set has such a list."""
+    path = system.scored(name)[0].cm_trials_path
+    if path is None:
         return None
-    key = read_key(scored.cm_trials_path, option=None)
-    scores = file.column()[file.rows_for(key)]
-    return ScoredList.of(key, [key.path.parent], scores, cm=scores)
+    members = fusion.members("cm") if fusion else [system.cm[0].name]
+    utterances = system.track_1_inputs(name, members)
+    if utterances is None:
+        log(f"Not all of {path} is scored by {', '.join(members)}; the CM is judged on the trials' utterances.")
+        return None
+    scores = fusion.join("cm", utterances.cm) if fusion else utterances.cm[members[0]]
+    key = read_key(path, option=None)
+    scores = scores[Scores(utterances.trials, {}).rows_for(key)]
+    return ScoredList.of(key, [path.parent], scores, cm=scores)
 
 
 class ExperimentScores:
@@ -82,17 +89,14 @@ class ExperimentScores:
 
     def _fused_subject(self, system: SystemBranches, fusion: Fusion, name: str, inputs: Inputs) -> Subject:
         """The fused scores are computed again, which is quicker than reading them and gives the same."""
-        scored_by_branch = {scored.branch.name: scored for scored in system.scored(name)}
-        first = scored_by_branch[system.branches[0].name]
+        title, sources = f"fusion ({fusion.method})", _condition_sources(system.scored(name)[0])
         asv, cm = fusion.joined(inputs)
-        parts = (asv, cm) if system.cm else ()
-        listed = ScoredList.of(inputs.trials, _condition_sources(first), fusion.apply(asv, cm), *parts)
-        subject = Subject(f"fusion ({fusion.method})", name, listed, fusion=fusion)
-        if system.cm and all(scored_by_branch[branch.name].stamp.cm_trials for branch in system.cm):
-            utterances = system.track_1_inputs(name)
-            assert utterances
-            subject.track_1 = _track_1(first, Scores(utterances.trials, {"score": fusion.join("cm", utterances.cm)}))
-        return subject
+        scores = fusion.apply(asv, cm)
+        if not system.cm:
+            return Subject(title, name, ScoredList.of(inputs.trials, sources, scores), fusion=fusion)
+        self._asv_rates[name] = AsvRates.at_equal_error(Curve.of(asv, inputs.labels))
+        listed = ScoredList.of(inputs.trials, sources, scores, asv, cm)
+        return Subject(title, name, listed, _track_1(system, name, fusion), fusion)
 
     def _speaker_error_rates(self, name: str) -> AsvRates | None:
         """For a CM's t-DCF on a set: the rates of the fusion's ASV score, or else of the first ASV branch's."""
@@ -110,18 +114,15 @@ class ExperimentScores:
         return AsvRates.at_equal_error(Curve.of(scores, inputs.labels))
 
     def _branch_subject(self, branch: Branch, name: str, inputs: Inputs) -> Subject:
-        scored = ScoredSet(self.experiment, branch, name)
-        sources = _condition_sources(scored)
+        sources = _condition_sources(ScoredSet(self.experiment, branch, name))
         if branch.task != "cm":
             return Subject(branch.name, name, ScoredList.of(inputs.trials, sources, inputs.asv[branch.name]))
         scores = inputs.cm[branch.name]
-        subject = Subject(branch.name, name, ScoredList.of(inputs.trials, sources, scores, cm=scores))
-        if all_utterances := scored.cm_scores():
-            subject.track_1 = _track_1(scored, all_utterances)
+        listed = ScoredList.of(inputs.trials, sources, scores, cm=scores)
         if name not in self._asv_rates:
             self._asv_rates[name] = self._speaker_error_rates(name)
-        subject.asv_rates = self._asv_rates[name]
-        return subject
+        track_1 = _track_1(self._system([branch]), name)
+        return Subject(branch.name, name, listed, track_1, asv_rates=self._asv_rates[name])
 
     def of_branch(self, branch: Branch) -> list[Subject]:
         subjects = []

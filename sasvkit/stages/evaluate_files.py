@@ -10,6 +10,7 @@ import numpy as np
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
 from sasvkit.fusion.fitted import Fusion
+from sasvkit.fusion.sidecar import fusion_beside
 from sasvkit.kaldi.scores import Scores, read_scores
 from sasvkit.kaldi.trials import Trials, read_key
 from sasvkit.metrics.costs import CostModel
@@ -17,7 +18,6 @@ from sasvkit.metrics.curve import Curve
 from sasvkit.metrics.tandem import AsvRates
 from sasvkit.report.results import Result
 from sasvkit.stages.evaluate import Request, ScoredList, Subject, evaluate
-from sasvkit.stages.fuse_files import fusion_beside
 
 CM_ONLY_METRICS = {"dcf", "cllr", "tdcf"}
 

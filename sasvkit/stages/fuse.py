@@ -34,7 +34,7 @@ class Job(ABC):
         """The scores to fuse, by the name of their set."""
 
     @abstractmethod
-    def track_1(self, name: str) -> Inputs | None:
+    def track_1(self, name: str, fusion: Fusion) -> Inputs | None:
         """The CMs' scores of a set's utterances, if they have more than those that its trials test."""
 
     @abstractmethod
@@ -85,19 +85,20 @@ def _apply(job: Job, fusion: Fusion, name: str, inputs: Inputs, format_name: str
     if format_name == TRACK_1:
         if not inputs.cm:
             raise SasvkitError("track 1 takes a CM's scores, and this system has no CM; use --format asvspoof5.")
-        utterances = job.track_1(name) or inputs.cm_by_utterance()
+        utterances = job.track_1(name, fusion) or inputs.cm_by_utterance()
         fused.track_1 = utterances.trials.test, fusion.join("cm", utterances.cm)
     return fused
 
 
 def fuse(job: Job, format_name: str) -> tuple[Fusion, list[Path]]:
     """The fusion and the score files that it wrote. Nothing is written until nothing more can be refused."""
+    sets = job.sets()
     fusion = job.ready_fusion()
     if fusion is None:
         fusion = _fit(job)
     elif not fusion.operating_points:
         _protect_thresholds(job, "the stored fusion has none")
-    fused = {name: _apply(job, fusion, name, inputs, format_name) for name, inputs in job.sets().items()}
+    fused = {name: _apply(job, fusion, name, inputs, format_name) for name, inputs in sets.items()}
     return fusion, job.store(fusion, fused, format_name)
 
 

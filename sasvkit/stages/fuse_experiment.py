@@ -117,8 +117,17 @@ class ExperimentJob(Job):
     def dev(self) -> Inputs | None:
         return self._sets.get(self.dev_name)
 
-    def track_1(self, name: str) -> Inputs | None:
-        return self.system.track_1_inputs(name)
+    def track_1(self, name: str, fusion: Fusion) -> Inputs | None:
+        path = self.system.scored(name)[0].cm_trials_path
+        if path is None:
+            return None
+        utterances = self.system.track_1_inputs(name, fusion.members("cm"))
+        if utterances is None:
+            raise SasvkitError(
+                f"track 1 takes all of {path}, which not every CM has scored; run `sasvkit score` again, "
+                "or for imported scores, fuse their files with --asv and --cm."
+            )
+        return utterances
 
     def ready_fusion(self) -> Fusion | None:
         """The stored one, where nothing else is asked for and its dev set is not at hand, as in a pack."""

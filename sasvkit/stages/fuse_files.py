@@ -1,4 +1,4 @@
-"""`fuse` on any system's score files. What is fitted is stored beside the output, where `evaluate` finds it."""
+"""`fuse` on any system's score files."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,14 +8,11 @@ import numpy as np
 
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.records import FusionSidecar
-from sasvkit.base.storage import file_digest
-from sasvkit.experiment.folder import Experiment
-from sasvkit.experiment.fusion import current_fusion
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.fitting import branch_curves, reversed_message
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.fusion.rules import DEFAULT_METHOD, WITHOUT_CM
+from sasvkit.fusion.sidecar import fusion_beside, sidecar_path, write_sidecar
 from sasvkit.fusion.submissions import WRITERS, Fused
 from sasvkit.kaldi.scores import Scores, read_score_files
 from sasvkit.kaldi.trials import Trials, read_key
@@ -24,18 +21,6 @@ from sasvkit.metrics.costs import DEFAULT_COSTS, CostModel
 from sasvkit.stages.fuse import Job
 
 CM_SCALES = ("logit", "probability")
-
-
-def sidecar_path(scores: Path) -> Path:
-    return scores.with_name(f"{scores.name}.fusion.json")
-
-
-def fusion_beside(scores: Path) -> Fusion | None:
-    """The fusion that made exactly this file, if it is known."""
-    sidecar = FusionSidecar.read(sidecar_path(scores))
-    if sidecar is None or sidecar.scores != file_digest(scores):
-        return None
-    return Fusion.model_validate(sidecar.model_dump())
 
 
 def _as_logits(scores: np.ndarray, scale: str | None, path: Path) -> np.ndarray:
@@ -120,6 +105,14 @@ class ScoreFiles:
         return Inputs(utterances, {}, self._scores("cm", utterances, names["cm"]))
 
 
+def _fusion_of(experiment: Path) -> Fusion:
+    # Plain files need none of the kinds of branch, which take a while to import.
+    from sasvkit.experiment.folder import Experiment
+    from sasvkit.experiment.fusion import current_fusion
+
+    return current_fusion(Experiment(experiment))
+
+
 class FileJob(Job):
     """With an `experiment`, and neither a method nor dev files, the experiment's stored fusion is applied."""
 
@@ -133,13 +126,13 @@ class FileJob(Job):
         output: Path | None,
         method: str | None,
         costs: CostModel | None,
-        experiment: Experiment | None,
+        experiment: Path | None,
     ) -> None:
         if files.cm_scale not in (None, *CM_SCALES):
             raise SasvkitError(f"unknown --cm-scale '{files.cm_scale}'; use {' or '.join(CM_SCALES)}.")
         self.files, self.dev_files, self.output = files, dev_files, output
         self.dev_was_asked_for = bool(dev_files.paths)
-        self.stored = current_fusion(experiment) if experiment and not method and not dev_files.paths else None
+        self.stored = _fusion_of(experiment) if experiment and not method and not dev_files.paths else None
         if self.stored and costs and costs.weights != self.stored.costs.weights:
             raise SasvkitError(
                 f"the experiment's fusion is for the cost model {self.stored.cost_model}; "
@@ -212,7 +205,7 @@ class FileJob(Job):
             if len(paths) > 1:
                 log(f"The {task.upper()} scores are averaged; with dev files they would be weighted.")
 
-    def track_1(self, name: str) -> Inputs | None:
+    def track_1(self, name: str, fusion: Fusion) -> Inputs | None:
         return self.files.read_utterances(self.names)
 
     def ready_fusion(self) -> Fusion | None:
@@ -231,6 +224,5 @@ class FileJob(Job):
             raise SasvkitError("fusing files needs --output FILE.")
         WRITERS[format_name](self.output, fused["eval"])
         if fusion.operating_points and self.output.is_file() and not self.output.is_symlink():
-            sidecar = FusionSidecar(**dict(fusion), scores=file_digest(self.output))
-            sidecar.write(sidecar_path(self.output))
+            write_sidecar(self.output, fusion)
         return [self.output]
