@@ -6,7 +6,7 @@
 
 # shellcheck disable=SC2034
 usage="Usage: run.sh --corpus FOLDER [options]
-Stages: 1 prepare, 2 extract and augment, 3 train, 4 score, 5 fuse, 6 evaluate. A rerun does only what is left.
+Stages: 1 prepare, 2 extract and augment, 3 train or import, 4 score, 5 fuse, 6 evaluate. A rerun does only what is left.
 
   --corpus FOLDER    the corpus
   --config FILE      a YAML file, or the name of one in recipes/; otherwise conf/train.yaml
@@ -17,15 +17,17 @@ Stages: 1 prepare, 2 extract and augment, 3 train, 4 score, 5 fuse, 6 evaluate. 
   --nj N             jobs or threads in stage 2
   --features BOOL    cache filterbanks in stage 2
   --overwrite        train again even where a branch is finished
+  --allow-code       run the Python functions that the config names as pretrained models
   --exp FOLDER       the experiment, if not exp/
   --workdir FOLDER   where data/ and exp/ go, if not the recipe's folder${base:+
   --base FOLDER      the folder of the recipe whose experiment gets the new branch}
 
---corpus, --config and --set are remembered in .settings until they are given again."
+The corpus is remembered, and each experiment keeps its settings: --set adds to them, and --config replaces them."
 # shellcheck disable=SC2034
-options="stage stop_stage corpus config set ngpu nproc nj features overwrite exp workdir ${base:+base}"
+options="stage stop_stage corpus config set ngpu nproc nj features overwrite allow_code exp workdir ${base:+base}"
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-stage=1 stop_stage=6 corpus='' config='' ngpu='' nproc='' overwrite=false exp=${SASVKIT_EXP:-} workdir=$recipe
+stage=1 stop_stage=6 corpus='' config='' ngpu='' nproc='' overwrite=false allow_code=false
+exp=${SASVKIT_EXP:-} workdir=$recipe
 nj=$(getconf _NPROCESSORS_ONLN)
 set=()
 . "$root/tools/parse_options.sh"
@@ -40,123 +42,85 @@ case $ngpu in '') device=() ;; 0) device=(--device cpu) ;; *) device=(--device c
 
 # Paths are the caller's, so they are made absolute before the script moves.
 absolute() { if [[ $1 == /* ]]; then echo "$1"; else echo "$PWD/$1"; fi; }
-corpus=${corpus:+$(absolute "$corpus")} exp=${exp:+$(absolute "$exp")} base=${base:+$(absolute "$base")}
-if [[ -f $config ]]; then config=$(absolute "$config"); elif [[ -f $root/$config ]]; then config=$root/$config; fi
-for index in "${!set[@]}"; do
-  if [[ ${set[index]} == *model.backbone=?* && -d ${set[index]#*=} ]]; then
-    set[index]=${set[index]%%=*}=$(absolute "${set[index]#*=}")
-  fi
-done
+caller=$PWD workdir=$(absolute "$workdir") base=${base:+$(absolute "$base")}
+exp=$(absolute "${exp:-${base:-$workdir}/exp}")
+[[ -z $config || -f $config || ! -f $root/$config ]] || config=$root/$config
 . "$recipe/path.sh"
 . "$recipe/cmd.sh"
 . "$root/tools/launch.sh"
 command -v sasvkit >/dev/null || fail "sasvkit is not installed; run \`make install\` in $root."
 [[ $backend =~ ^(local|slurm)$ ]] || fail "backend in cmd.sh must be local or slurm."
-mkdir -p "$workdir"
-cd "$workdir" || exit
 
-# recall FOLDER: fills in what was not given from that folder's .settings, which has `name value` lines.
-recall() {
-  local name value keep_set=false
-  [[ -f $1/.settings ]] || return 0
-  [[ -n $config ]] || ((${#set[@]})) || keep_set=true
-  while read -r name value; do
-    case $name in
-      corpus) [[ $1 != . ]] || corpus=${corpus:-$value} ;;
-      config) config=${config:-$value} ;;
-      set) if $keep_set; then set+=("$value"); fi ;;
-      submission) submission=$value ;;
-    esac
-  done <"$1/.settings"
+again=() code=()
+if $overwrite; then again=(--overwrite); fi
+if $allow_code; then code=(--allow-code); fi
+given=(--workdir "$workdir" --exp "$exp" --default-config "$recipe/conf/train.yaml" --submission "$submission")
+given+=(--stage "$stage" --stop-stage "$stop_stage" "${again[@]}")
+given+=(${corpus:+--corpus "$corpus"} ${config:+--config "$config"})
+given+=(${base:+--base "$base" --added-branch "$added_branch"})
+for assignment in "${set[@]}"; do given+=(--set "$assignment"); done
+
+# plan [--save]: checks the settings, and sets the variables that the stages use (see Plan in sasvkit/stages/plan.py).
+plan() {
+  local variables
+  variables=$(cd "$caller" && sasvkit plan "${given[@]}" "$@") || exit
+  eval "$variables"
 }
-
-read_config() {
-  local found assignment
-  settings=(--config "${config:-$recipe/conf/train.yaml}")
-  for assignment in "${set[@]}"; do settings+=(--set "$assignment"); done
-  found=$(sasvkit config "${settings[@]}" --get system.branches --get system.fusion --get system.as_norm) || exit
-  { read -ra branches && read -r fusion && read -r as_norm; } <<<"$found"
-}
-
-recall .
-if [[ -n $base ]]; then
-  exp=${exp:-$base/exp}
-  [[ -f $base/data/dev/trials ]] || fail "$base has no experiment yet; run its recipe first, or give --base."
-  recall "$base"
-fi
-exp=${exp:-exp}
-read_config
-[[ -z $base ]] || branches=("$added_branch:asv")
-if [[ -n $ngpu && $ngpu != 0 && $backend == local ]] && ((stage <= 4 && stop_stage >= 3)); then
-  (($(nvidia-smi -L 2>/dev/null | grep -c ^GPU) >= ngpu)) ||
-    fail "--ngpu $ngpu, but nvidia-smi shows fewer GPUs here. Use --ngpu 0 --config recipes/cpu.yaml on a CPU."
-fi
 
 begins() {
   ((stage <= $1 && $1 <= stop_stage)) && echo "Stage $1: $2" >&2
 }
 
+if [[ -n $ngpu && $ngpu != 0 && $backend == local ]] && ((stage <= 4 && stop_stage >= 3)); then
+  (($(nvidia-smi -L 2>/dev/null | grep -c ^GPU) >= ngpu)) ||
+    fail "--ngpu $ngpu, but nvidia-smi shows fewer GPUs here. Use --ngpu 0 --config recipes/hybrid.yaml on a CPU."
+fi
+
+if ((stage <= 1)); then plan; fi # so that a mistake in the settings shows at once
+mkdir -p "$workdir"
+cd "$workdir" || exit
 if begins 1 "prepare the data"; then
-  [[ -n $corpus ]] || fail "give the corpus's folder with --corpus; see $recipe/README.md."
   sasvkit prepare-data "$corpus_kind" "$corpus"
 fi
-[[ -n $(compgen -G 'data/*/wav.scp') ]] || fail "$PWD has no data yet; run stage 1 first: run.sh --corpus FOLDER."
-{
-  printf '%s %s\n' corpus "$corpus" config "$config" submission "$submission"
-  for assignment in "${set[@]}"; do echo "set $assignment"; done
-} >.settings.new
-mv .settings.new .settings
-[[ -z $config ]] || echo "Config: $config ${set[*]}" >&2
+plan --save
 
-if begins 2 "extract filterbanks and augment"; then
-  kinds=$(for branch in "${branches[@]}"; do
-    sasvkit config "${settings[@]}" --branch "${branch#*:}" --get training.augment || exit
-  done | tr ' ' '\n' | sort -u)
+if begins 2 "extract filterbanks and augment" && ((${#trained[@]} + ${#continued[@]})); then
   cached=(data/train data/dev)
-  for kind in $kinds; do
+  for kind in "${augment_kinds[@]}"; do
     on_cores "augment-$kind" augment data/train --kind "$kind"
     cached+=("data/train_$kind")
   done
   if $features; then on_cores features extract --skip-unusable "${cached[@]}"; fi
 fi
 
-if begins 3 "train the branches"; then
-  again=()
-  if $overwrite; then again=(--overwrite); fi
-  for branch in "${branches[@]}"; do
-    on_devices "train-${branch%:*}" train-branch --exp "$exp" --branch "${branch%:*}" --task "${branch#*:}" \
-      "${settings[@]}" "${device[@]}" "${again[@]}"
+# train NAME:TASK OPTION...
+train() {
+  on_devices "train-${1%:*}" train-branch --exp "$exp" --branch "${1%:*}" --task "${1#*:}" "${device[@]}" "${@:2}"
+}
+
+if begins 3 "import and train the branches"; then
+  for branch in "${imported[@]}"; do
+    directly "import-${branch%:*}" sasvkit import-branch --exp "$exp" --branch "${branch%:*}" --task "${branch#*:}" \
+      --config "$settings" "${again[@]}" "${code[@]}"
   done
+  for branch in "${continued[@]}"; do train "$branch"; done
+  for branch in "${trained[@]}"; do train "$branch" --config "$settings" "${again[@]}"; done
 fi
 
-if [[ -n $base ]]; then # from here on, the other recipe's sets and settings count
-  cd "$base" || exit
-  config='' set=()
-  recall .
-  read_config
-fi
+cd "${base:-.}" || exit # an added branch is scored on the other recipe's sets
 
 if begins 4 "score the trials"; then
-  sets=() named=()
-  for list in data/*/trials; do sets+=("${list%/*}"); done
-  [[ -d ${sets[0]} ]] || fail "no set in $PWD/data has trials; prepare a corpus with its protocols (stage 1)."
-  for branch in "${branches[@]}" ${base:+"$added_branch"}; do named+=(--branch "${branch%:*}"); done
   if ((nproc > 1)) || [[ $backend == slurm ]]; then # in shards on the devices, so that `score` finds all of it done
-    on_devices extract extract --exp "$exp" "${named[@]}" "${device[@]}" --trials-only "${sets[@]}"
-    ((!as_norm)) || on_devices cohort extract --exp "$exp" "${named[@]}" "${device[@]}" --bonafide-only data/train
+    extract=(extract --exp "$exp" "${scoring_branches[@]}" "${device[@]}" "${code[@]}")
+    on_devices extract "${extract[@]}" --trials-only "${sets[@]}"
+    ((!as_norm)) || on_devices cohort "${extract[@]}" --bonafide-only data/train
     device=()
   fi
-  for branch in "${branches[@]}"; do
-    [[ -f $exp/${branch%:*}/weights.safetensors || -f $exp/${branch%:*}/imported.json ]] ||
-      fail "the branch $exp/${branch%:*} is not trained yet; run with --stage 3."
-  done
-  directly score sasvkit score --exp "$exp" --as-norm "$as_norm" "${device[@]}" "${sets[@]}"
+  directly score sasvkit score --exp "$exp" "${score_options[@]}" "${device[@]}" "${code[@]}" "${sets[@]}"
 fi
 
 if begins 5 "fuse the scores"; then
-  deciding=(--method "$fusion")
-  [[ ${branches[-1]#*:} != sasv ]] || deciding=(--branch "${branches[-1]%:*}")
-  sasvkit fuse --exp "$exp" "${deciding[@]}" --format "$submission"
+  sasvkit fuse --exp "$exp" "${fuse_options[@]}" --format "$submission"
 fi
 
 if begins 6 "evaluate"; then

@@ -26,13 +26,18 @@ def load(
     precision: str = "auto",
     backbone: str | Sequence[str] | None = None,
     speakers: str | os.PathLike[str] | None = None,
+    allow_code: bool = False,
 ) -> "System":
-    """Open an experiment or a packed system, by folder or Hugging Face id. Models load when they are first needed."""
+    """Open an experiment or a packed system, by folder or Hugging Face id. Models load when they are first needed.
+
+    A branch from elsewhere that names a Python function runs it only with `allow_code`.
+    """
     from sasvkit.branches.options import ModelOptions
     from sasvkit.system.system import System
 
     backbones = [backbone] if isinstance(backbone, str | os.PathLike) else backbone or []
-    return System(source, ModelOptions(device, precision, backbones=tuple(map(os.fspath, backbones))), speakers)
+    options = ModelOptions(device, precision, backbones=tuple(map(os.fspath, backbones)), allow_code=allow_code)
+    return System(source, options, speakers)
 
 
 def __getattr__(name: str) -> Any:

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("SASVKIT_TEST_DATA", ROOT.parent / "shared" / "data"))
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the measuring data is not here")
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
-ENVIRONMENT = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
 RATE = 16_000
 
 
@@ -63,7 +63,12 @@ def refusal(*arguments):
 
 def shell(command, cwd=None, code=0, **variables):
     done = subprocess.run(
-        ["bash", "-ec", command], cwd=cwd, env=ENVIRONMENT | variables, capture_output=True, text=True, timeout=1500
+        ["bash", "-ec", command],
+        cwd=cwd,
+        env=os.environ | ENVIRONMENT | variables,
+        capture_output=True,
+        text=True,
+        timeout=1500,
     )
     assert code is None or done.returncode == code, done.stdout + done.stderr
     return Outcome(done.returncode, done.stdout, done.stderr)

@@ -1,12 +1,14 @@
 # shellcheck shell=bash
 # Source this after defining variables: `--stop-stage 3` or `--stop-stage=3` then sets $stop_stage.
 # Only the names in $options are accepted. A true/false variable needs no value, and an array takes one for each use.
+# Any other option is refused if it is given twice.
 
 fail() {
   echo "${0##*/}: error: $*" >&2
   exit 2
 }
 
+options_given=''
 while (($#)); do
   case $1 in
     -h | --help)
@@ -25,6 +27,8 @@ while (($#)); do
   if [[ $(declare -p "$option") == "declare -a"* ]]; then
     eval "$option+=(\"\$2\")"
   else
+    [[ " $options_given " != *" $option "* ]] || fail "$1 is given twice; give it once."
+    options_given+=" $option"
     printf -v "$option" %s "$2"
   fi
   shift 2

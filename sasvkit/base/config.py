@@ -111,6 +111,16 @@ class RuntimeConfig(Section):
     cache_dir: str | None = None
 
 
+class PretrainedConfig(Section):
+    """With `model`, the branch is imported and not trained."""
+
+    model: str | None = None
+    revision: str | None = None
+    frontend: str | None = None
+    genuine_label: str | None = None
+    window: Annotated[int, Field(ge=4000, le=9_600_000)] | None = None
+
+
 class SystemConfig(Section):
     """What a recipe's run.sh does with the branches."""
 
@@ -124,6 +134,7 @@ class Config(Section):
     model: ModelConfig = ModelConfig()
     audio: AudioConfig = AudioConfig()
     training: TrainingConfig = TrainingConfig()
+    pretrained: PretrainedConfig = PretrainedConfig()
     runtime: RuntimeConfig = RuntimeConfig()
     system: SystemConfig = SystemConfig()
 
@@ -150,7 +161,7 @@ class Config(Section):
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide what training produces."""
-        return self.model_dump(mode="json", exclude={"runtime", "system"})
+        return self.model_dump(mode="json", exclude={"pretrained", "runtime", "system"})
 
 
 TASK_DEFAULTS: dict[str, dict[str, Any]] = {

@@ -2,6 +2,8 @@
 
 import difflib
 import json
+import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +56,15 @@ def find_config(path: Path, folder: Path = Path()) -> Path:
     raise SasvkitError(f"the config {path} does not exist, here or among the bundled recipes; check the path.")
 
 
+def _find_models_beside(layer: Layer, folder: Path) -> None:
+    """A pretrained model's file, or a function's, may be named from the folder of the config."""
+    for sections in (layer, *(layer.get(task) for task in TASK_DEFAULTS)):
+        section = sections.get("pretrained") if isinstance(sections, dict) else None
+        model = section.get("model") if isinstance(section, dict) else None
+        if section and isinstance(model, str) and os.path.exists(folder / re.sub(r"(?<=\.py):.*", "", model)):
+            section["model"] = os.path.abspath(folder / model)
+
+
 def _read_layers(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
     """A file's contents, after those of the files that it builds on."""
     if path.resolve() in children:
@@ -68,6 +79,7 @@ def _read_layers(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
     layer = _parse(text, path) or {}
     if not isinstance(layer, dict):
         raise SasvkitError(f"{path} must hold `key: value` lines, such as `training: {{epochs: 2}}`.")
+    _find_models_beside(layer, path.parent)
     base = layer.pop("base", None)
     if base is None:
         return [layer]
@@ -90,6 +102,9 @@ def _merge(base: Layer, update: Layer) -> Layer:
     merged = dict(base)
     for key, value in update.items():
         is_section = isinstance(value, dict) and value and isinstance(merged.get(key), dict)
+        if is_section and key == "pretrained" and "model" in value:
+            # One model's front end, revision or label would give wrong scores with another model.
+            is_section = merged[key].get("model") in (None, value["model"])
         merged[key] = _merge(merged[key], value) if is_section else value
     return merged
 
@@ -139,8 +154,9 @@ class Settings:
     def with_assignments(self, assignments: Sequence[str]) -> "Settings":
         if not assignments:
             return self
-        source = f"{self.source} with --set" if self.layers else "--set"
-        return Settings((*self.layers, *map(_assignment_layer, assignments)), source)
+        source = f"{self.source.removesuffix(' with --set')} with --set" if self.layers else "--set"
+        models_first = sorted(assignments, key=lambda text: "pretrained.model=" not in text)  # see _merge
+        return Settings((*self.layers, *map(_assignment_layer, models_first)), source)
 
     def _merged(self, task: str) -> Layer:
         """The task's defaults, then each layer's common sections and its own ones for the task."""

@@ -108,3 +108,18 @@ def fetch_weights(source: str, revision: str | None) -> list[Path]:
             folder = fetch(source, revision, shards, shards)
             return [folder / shard for shard in shards]
     raise SasvkitError(f"{source} on the Hugging Face hub has no {ANY_WEIGHTS}; use a model in transformers' format.")
+
+
+def published_files(source: str, revision: str | None) -> list[str]:
+    """The names of a model's files on the hub. Without the network, they are those in the cache."""
+    import huggingface_hub
+
+    with _asking_the_hub(source, f"{source} is no folder here and"):
+        try:
+            return huggingface_hub.list_repo_files(source, revision=revision)
+        except Exception as error:
+            try:
+                folder = huggingface_hub.snapshot_download(source, revision=revision, local_files_only=True)
+            except FileNotFoundError:
+                raise error from None
+            return [path.name for path in Path(folder).iterdir()]

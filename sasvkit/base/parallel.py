@@ -21,6 +21,12 @@ def _cores_a_rank() -> int:
     return max(cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
 
 
+def compute_threads() -> int:
+    """Threads for a model that does not run in torch. Like torch, it obeys OMP_NUM_THREADS."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdecimal() and int(limit) else _cores_a_rank()
+
+
 def reading_threads() -> int:
     """Threads that decode audio ahead of the model."""
     return min(_cores_a_rank(), 8)
@@ -31,13 +37,15 @@ def loader_workers(on_gpu: bool) -> int:
     return min(_cores_a_rank() - 1, 8) if on_gpu else 0
 
 
-def prefetch(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """`map` in order on threads, only a few items ahead of the consumer so that memory stays bounded."""
+def prefetch(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = 0
+) -> Iterator[Result]:
+    """`map` in order on threads. So that memory stays bounded, it works only `threads` or `ahead` items ahead."""
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > threads:
+            if len(pending) > max(threads, ahead):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

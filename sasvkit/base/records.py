@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.storage import write_bytes, write_text
@@ -231,6 +231,52 @@ class StoredListsRecord(Record):
     columns: str | None = None  # of the joined score list
 
 
+class ImportRequest(Fields):
+    """What the user asked for with `--model` and its options, or in a config's `pretrained` section."""
+
+    model: str
+    revision: str | None = None
+    frontend: str | None = None
+    genuine_label: str | None = None
+    window: int | None = None
+    first_only: bool = False
+
+
+class FileState(Fields):
+    """`time` is that of the last change, in nanoseconds."""
+
+    digest: str
+    size: int
+    time: int
+
+
+class PretrainedRecord(Record):
+    """pretrained.json. `origin` is the local folder that `files` came from, and `revision` a commit on the hub.
+
+    `window` counts samples. `probe` is what a Python function gave for a fixed signal.
+    """
+
+    kind: str
+    task: Task
+    request: ImportRequest
+    source: str
+    revision: str | None
+    origin: str | None
+    files: dict[str, FileState]
+    window: int
+    frontend: str | None = None
+    genuine_class: int | None = None
+    probe: list[float] = []
+
+    @field_validator("files")
+    @classmethod
+    def _stay_inside(cls, files: dict[str, FileState]) -> dict[str, FileState]:
+        """Otherwise `pack` could be made to copy any file of this machine."""
+        if any(Path(name).is_absolute() or ".." in Path(name).parts for name in files):
+            raise ValueError
+        return files
+
+
 # Embeddings and scores
 
 
@@ -302,10 +348,13 @@ class RecipeRecord(Record):
 
 
 class SettingsRecord(Record):
-    """settings.json: what settings.yaml was made from. `config` is None for the recipe's own file."""
+    """settings.json: what settings.yaml was made from. `config` is None for the recipe's own file.
+
+    `assignments` has the `--set` options of each command since that file was named.
+    """
 
     config: str | None = None
-    assignments: list[str] = []
+    assignments: list[list[str]] = []
 
 
 class TrainingSets(Fields):

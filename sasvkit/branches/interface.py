@@ -19,6 +19,20 @@ from sasvkit.scoring.pooling import WindowOutputs
 
 
 @dataclass
+class ModelSummary:
+    """The model from elsewhere that a branch is made of."""
+
+    kind: str
+    source: str
+    revision: str | None
+    fingerprint: str
+
+    def describe(self, source: str | None = None) -> str:
+        revision = f", revision {self.revision[:12]}" if self.revision else ""
+        return f"{source or self.source} ({self.kind}{revision}, fingerprint {self.fingerprint[:12]})"
+
+
+@dataclass
 class Summary:
     """What `info`, the report and the model card say about a branch."""
 
@@ -28,6 +42,7 @@ class Summary:
     data: TrainingData | None = None
     history: list[EpochResult] = field(default_factory=list)
     layer_weights: dict[str, list[float]] = field(default_factory=dict)
+    model: ModelSummary | None = None
 
 
 @dataclass

@@ -1,9 +1,14 @@
 """The table of the kinds of branch."""
 
+import shutil
 from pathlib import Path
 
 from sasvkit.branches.embedding_fusion import EmbeddingFusionBranch
 from sasvkit.branches.interface import Branch
+from sasvkit.branches.pretrained.aasist import AasistBranch
+from sasvkit.branches.pretrained.function import FunctionBranch
+from sasvkit.branches.pretrained.onnx_speaker import OnnxSpeakerBranch
+from sasvkit.branches.pretrained.transformers_model import TransformersBranch
 from sasvkit.branches.stored_lists import StoredListsBranch
 from sasvkit.branches.trained import TrainedBranch
 
@@ -12,6 +17,10 @@ KINDS: tuple[type[Branch], ...] = (
     StoredListsBranch,
     EmbeddingFusionBranch,
     TrainedBranch,
+    OnnxSpeakerBranch,
+    AasistBranch,
+    TransformersBranch,
+    FunctionBranch,
 )
 
 
@@ -27,4 +36,7 @@ def remove_branch(folder: Path) -> None:
     """Delete the branch's own files, so that one of any kind can take its place. Its scores stay, and become stale."""
     for kind in KINDS:
         for name in kind.FILES:
-            (folder / name).unlink(missing_ok=True)
+            if (folder / name).is_dir():
+                shutil.rmtree(folder / name)
+            else:
+                (folder / name).unlink(missing_ok=True)

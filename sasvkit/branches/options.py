@@ -1,5 +1,6 @@
 """How stored branches are to be run."""
 
+import re
 from dataclasses import dataclass
 
 from sasvkit.base.errors import SasvkitError
@@ -9,13 +10,19 @@ PRECISIONS = ("fp32", "bf16", "int8")
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """`backbones` are folders or hub ids to use in place of those that the branches name, with the same weights."""
+    """`backbones` are folders or hub ids to use in place of those that the branches name, with the same weights.
+
+    With `allow_code`, a branch from elsewhere may run the Python function that it names.
+    """
 
     device: str = "auto"
     precision: str = "auto"
     compile: bool | str | None = None  # None leaves it to the size of the job; "auto" compiles on a GPU only
     backbones: tuple[str, ...] = ()
+    allow_code: bool = False
 
     def __post_init__(self) -> None:
         if self.precision not in ("auto", *PRECISIONS):
             raise SasvkitError(f"unknown precision '{self.precision}'; use auto, {', '.join(PRECISIONS)}.")
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise SasvkitError(f"unknown device '{self.device}'; use auto, cpu, cuda or cuda:N.")

@@ -20,6 +20,7 @@ from sasvkit.cli import (
     import_branch,
     info,
     pack,
+    plan,
     prepare_data,
     score,
     train_branch,
@@ -54,6 +55,7 @@ app = typer.Typer(
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(cls=SingleOptionsCommand, rich_help_panel=panel)(command)
+app.command(cls=SingleOptionsCommand, hidden=True)(plan.plan)  # for run.sh
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,6 +5,7 @@ from typer import Argument
 
 from sasvkit.base.console import log
 from sasvkit.cli.options import (
+    AllowCode,
     BackboneSource,
     Channel,
     Device,
@@ -25,10 +26,11 @@ def enroll(
     device: Device = "auto",
     precision: Precision = "auto",
     backbone: BackboneSource = None,
+    allow_code: AllowCode = False,
 ) -> None:
     """Store a speaker for `verify --speaker`."""
     from sasvkit import load
 
-    system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers)
+    system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers, allow_code=allow_code)
     system.enroll(speaker, recordings, overwrite=overwrite, channel=channel)
     log(f"Enrolled {speaker} in {system.speakers.folder} from {len(recordings)} recordings.")

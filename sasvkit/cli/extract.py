@@ -7,6 +7,7 @@ from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
 from sasvkit.cli.options import (
     EXP,
+    AllowCode,
     AllowPipes,
     BackboneSource,
     Branches,
@@ -41,6 +42,7 @@ def extract(
     compile: Compile = None,
     backbone: BackboneSource = None,
     allow_pipes: AllowPipes = False,
+    allow_code: AllowCode = False,
 ) -> None:
     """Stage 2: cache filterbanks in feats.ark; or, with --branch, extract embeddings."""
     from sasvkit.base.parallel import Shard, thread_count
@@ -54,7 +56,9 @@ def extract(
         raise SasvkitError("--skip-unusable is for filterbanks; --trials-only and --bonafide-only need --branch.")
     shard, experiment = Shard.of(job, jobs), Experiment(exp)
     chosen = experiment.with_inputs(experiment.branches(branches)) if branches else []
-    extractor = Extractor(experiment, chosen, ModelOptions(device, precision, compile, tuple(backbone or ())))
+    extractor = Extractor(
+        experiment, chosen, ModelOptions(device, precision, compile, tuple(backbone or ()), allow_code)
+    )
     for directory in [DataDir.read(folder, allow_pipes, channel) for folder in data]:
         if branches:
             outputs, finished = extract_embeddings(extractor, directory, shard, trials_only, bonafide_only)

@@ -29,6 +29,9 @@ AllowPipes = Annotated[bool, Option("--allow-pipes", help="Run the commands in w
 Channel = Annotated[
     int | None, Option(help="The channel to use, counted from 1, where channels carry different speech.")
 ]
+AllowCode = Annotated[
+    bool, Option("--allow-code", help="Run the Python function that a config, or a branch from elsewhere, names.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 Job = Annotated[int | None, Option(help="Do only job J of --nj N, counted from 1.")]

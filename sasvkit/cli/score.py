@@ -6,6 +6,7 @@ from typer import Argument, Option
 from sasvkit.base.console import log
 from sasvkit.cli.options import (
     EXP,
+    AllowCode,
     AllowPipes,
     BackboneSource,
     Branches,
@@ -40,13 +41,14 @@ def score(
     compile: Compile = None,
     backbone: BackboneSource = None,
     allow_pipes: AllowPipes = False,
+    allow_code: AllowCode = False,
 ) -> None:
     """Stage 4: score trial lists with the named branches, or with all, extracting what is missing."""
     from sasvkit.branches.options import ModelOptions
     from sasvkit.experiment.folder import Experiment
     from sasvkit.stages import score as stage
 
-    models = ModelOptions(device, precision, compile, tuple(backbone or ()))
+    models = ModelOptions(device, precision, compile, tuple(backbone or ()), allow_code)
     options = stage.ScoreOptions(data, output, as_norm, cohort, columns, channel, allow_pipes)
     for written in stage.score(Experiment(exp), branches, trials, models, options):
         log(f"Wrote {written}")

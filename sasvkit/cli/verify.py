@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from sasvkit.cli.options import (
+    AllowCode,
     BackboneSource,
     Channel,
     Device,
@@ -33,13 +34,14 @@ def verify(
     device: Device = "auto",
     precision: Precision = "auto",
     backbone: BackboneSource = None,
+    allow_code: AllowCode = False,
     as_json: Json = False,
 ) -> None:
     """Accept or reject recordings. Exits 0 if all are accepted, 1 if any is rejected, and 2 on an error."""
     from sasvkit import load
     from sasvkit.report.decisions import decisions_json, decisions_table
 
-    system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers)
+    system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers, allow_code=allow_code)
     decisions = system.verify(
         tests, enroll or None, speaker=speaker, channel=channel, operating_point=operating_point, all_scores=all_scores
     )

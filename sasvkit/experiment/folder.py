@@ -84,8 +84,10 @@ class Experiment:
         branch = self.find_branch(name)
         if branch is None:
             folder = self.branch_folder(name)
-            state = "is not finished; repeat its" if folder.training_began else "does not exist; run"
-            raise SasvkitError(f"the branch {folder.path} {state} `sasvkit train-branch --branch {name}` (stage 3).")
+            remedy = f"`sasvkit train-branch --branch {name}` (stage 3)"
+            if folder.training_began:
+                raise SasvkitError(f"the branch {folder.path} is not finished; repeat its {remedy}.")
+            raise SasvkitError(f"the branch {folder.path} does not exist; run {remedy} or `sasvkit import-branch`.")
         return branch
 
     def finished_branches(self) -> list[Branch]:
@@ -97,7 +99,7 @@ class Experiment:
         found = [self.branch(name) for name in dict.fromkeys(names)] if names else self.finished_branches()
         if not found:
             raise SasvkitError(
-                f"{self.root} holds no finished branch; run `sasvkit train-branch` (stage 3) or give --exp."
+                f"{self.root} holds no finished branch; train or import one (stage 3), or give --exp."
             )
         return found
 

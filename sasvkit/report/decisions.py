@@ -11,6 +11,7 @@ ORIGIN = (
     "Threshold {threshold:.4f} for {method}, operating point {operating_point}, fitted on {dev_set}: there it misses "
     "{dev_miss_rate:.1%} of targets and passes {dev_nontarget_rate:.1%} of non-targets"
 )
+NO_CM = "This system has no CM, so it accepts a good imitation of the speaker too."
 
 
 def decisions_json(decisions: Sequence[Decision], judge: Judge) -> dict[str, Any]:
@@ -32,4 +33,5 @@ def decisions_table(decisions: Sequence[Decision], judge: Judge) -> TextTable:
     note = ORIGIN.format(threshold=judge.threshold, **judge.origin)
     spoof_rate = judge.origin["dev_spoof_rate"]
     note += "." if spoof_rate is None else f" and {spoof_rate:.1%} of spoofs."
-    return TextTable("Decisions", headers, [_row(decision) for decision in decisions], [note])
+    notes = [note] if judge.fusion.checks_spoofs else [note, NO_CM]
+    return TextTable("Decisions", headers, [_row(decision) for decision in decisions], notes)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sasvkit.base.records import BackboneInfo, TrainingData
-from sasvkit.branches.interface import Branch
+from sasvkit.base.records import TrainingData
+from sasvkit.branches.interface import Branch, Summary
 from sasvkit.fusion.fitted import Fusion
+from sasvkit.report.decisions import NO_CM
 from sasvkit.report.fusion_tables import operating_point_table
 from sasvkit.report.text_table import TextTable
 
@@ -24,16 +25,22 @@ sasvkit verify --exp SYSTEM --enroll enrolment.wav test.wav
 ```
 
 The thresholds hold for audio like the dev set's. Other microphones, languages and attacks give other error rates.
+A model that was pretrained elsewhere stays under its own licence.
 """
-HEADERS = ["Branch", "Task", "Backbone", "Layers", "Parameters", "Training data"]
+HEADERS = ["Branch", "Task", "Backbone or model", "Layers", "Parameters", "Training data"]
 
 
-def _backbone(backbone: BackboneInfo | None) -> str:
-    if backbone is None:
-        return "none"
-    source = Path(backbone.source)
-    name = source.name if source.is_absolute() else source  # a local path is nobody else's business
-    return f"{name}, revision {backbone.revision or 'unknown'}"
+def _without_folder(source: str) -> str:
+    """A local path is nobody else's business."""
+    return Path(source).name if Path(source).is_absolute() else source
+
+
+def _model(summary: Summary) -> str:
+    if summary.model:
+        return summary.model.describe(_without_folder(summary.model.source))
+    if summary.backbone:
+        return f"{_without_folder(summary.backbone.source)}, revision {summary.backbone.revision or 'unknown'}"
+    return "none"
 
 
 def _training_data(data: TrainingData | None) -> str:
@@ -50,7 +57,7 @@ def _row(branch: Branch) -> list[str]:
     return [
         branch.name,
         branch.task,
-        _backbone(summary.backbone),
+        _model(summary),
         str(layers),
         parameters,
         _training_data(summary.data),
@@ -59,4 +66,5 @@ def _row(branch: Branch) -> list[str]:
 
 def model_card(branches: Sequence[Branch], fusion: Fusion, results: Sequence[TextTable]) -> str:
     tables = [TextTable("Branches", HEADERS, [_row(branch) for branch in branches]), operating_point_table(fusion)]
-    return "\n".join([INTRODUCTION, *(table.markdown() for table in [*tables, *results])])
+    warnings = [] if fusion.checks_spoofs else [f"{NO_CM}\n"]
+    return "\n".join([INTRODUCTION, *warnings, *(table.markdown() for table in [*tables, *results])])

@@ -8,6 +8,7 @@ from sasvkit.base.config_file import load_saved_config
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import CheckpointRecord
 from sasvkit.branches.folder import BranchFolder
+from sasvkit.branches.interface import ModelSummary
 from sasvkit.branches.kinds import open_branch
 from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.freshness import Freshness
@@ -28,6 +29,7 @@ class BranchStatus:
     layers: int | None = None
     parameters: dict[str, int] | None = None
     scores: dict[str, str] = field(default_factory=dict)
+    model: ModelSummary | None = None
 
 
 @dataclass
@@ -64,6 +66,7 @@ def _branch_status(folder: BranchFolder, freshness: Freshness) -> BranchStatus:
             layers=summary.backbone.depth if summary.backbone else 0,
             parameters=summary.parameters.model_dump() if summary.parameters else None,
             scores={name: _state(freshness.stale_reason(branch, name)) for name in scored_sets(folder.path)},
+            model=summary.model,
         )
     if folder.checkpoint_path.is_file():
         step = CheckpointRecord.read_header(folder.checkpoint_path).progress.step
@@ -84,7 +87,7 @@ def _fusion_status(experiment: Experiment, fusion: Fusion, freshness: Freshness)
 def status(experiment: Experiment) -> Status:
     folders = experiment.branch_folders()
     if not folders:
-        raise SasvkitError(f"{experiment.root} holds no branch; run `sasvkit train-branch` (stage 3) or give --exp.")
+        raise SasvkitError(f"{experiment.root} holds no branch; train or import one (stage 3), or give --exp.")
     freshness = Freshness(experiment)
     branches = {folder.name: _branch_status(folder, freshness) for folder in folders}
     fusion = Fusion.read(experiment.fusion_path)
@@ -93,6 +96,8 @@ def status(experiment: Experiment) -> Status:
 
 def _branch_row(name: str, branch: BranchStatus) -> list[str]:
     backbone = f"{branch.backbone}, {branch.layers} layers" if branch.backbone else "-"
+    if branch.model:
+        backbone = branch.model.describe()
     sizes = ["-", "-", "-"]
     if branch.parameters:
         prompts, head = branch.parameters["prompts"], branch.parameters["head"]
@@ -101,7 +106,7 @@ def _branch_row(name: str, branch: BranchStatus) -> list[str]:
 
 
 def status_tables(experiment: Experiment, found: Status) -> Iterator[TextTable]:
-    headers = ["Branch", "Task", "State", "Backbone", "Prompts", "Head", "Parameters"]
+    headers = ["Branch", "Task", "State", "Backbone or model", "Prompts", "Head", "Parameters"]
     rows = [_branch_row(name, branch) for name, branch in found.branches.items()]
     scores = {name: branch.scores for name, branch in found.branches.items()}
     note = "No fusion yet."

@@ -57,6 +57,11 @@ def _choose_config(experiment: Experiment, folder: BranchFolder, options: TrainO
         settings = StoredSettings(experiment.root).read() or Settings()
     config = settings.with_assignments(options.assignments).config(task)
     check_system(config.system)
+    if config.pretrained.model:
+        raise SasvkitError(
+            f"{settings.source} names the pretrained model {config.pretrained.model} for the task {task}. Import it "
+            "with `sasvkit import-branch`, or train a branch with --set pretrained.model=null."
+        )
     config.runtime.device = options.device or config.runtime.device
     return config
 

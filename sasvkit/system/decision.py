@@ -8,7 +8,14 @@ import numpy as np
 from sasvkit.base.errors import SasvkitError
 from sasvkit.fusion.fitted import Fusion
 
-Reason = Literal["same speaker", "another speaker", "spoofed", "inconclusive", "another speaker or spoofed"]
+Reason = Literal[
+    "same speaker",
+    "same speaker, not checked for spoofing",
+    "another speaker",
+    "spoofed",
+    "inconclusive",
+    "another speaker or spoofed",
+]
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Judge:
             "operating_point": operating_point,
             "meaning": fusion.meaning_of(operating_point),
             "method": fusion.method,
+            "checks_spoofs": fusion.checks_spoofs,
             "dev_set": fusion.dev.name,
             "dev_trials": fusion.dev.trials,
             "dev_miss_rate": point.miss,
@@ -58,7 +66,7 @@ class Judge:
     def _why_rejected(self, asv: float, cm: float | None) -> Reason:
         """A task is blamed only if its own score is below its own threshold, at which its errors on dev are equal."""
         if cm is None:
-            return "another speaker or spoofed"
+            return "another speaker or spoofed" if self.fusion.checks_spoofs else "another speaker"
         thresholds = self.fusion.equal_error_thresholds
         if cm <= thresholds["cm"]:
             return "spoofed"
@@ -71,5 +79,9 @@ class Judge:
             return Decision(test, False, "spoofed", None, cm, None, self.threshold)
         [score] = self.fusion.apply(np.array([asv]), np.array([cm or 0.0])).tolist()
         accepted = score > self.threshold
-        reason = "same speaker" if accepted else self._why_rejected(asv, cm)
+        reason: Reason
+        if not accepted:
+            reason = self._why_rejected(asv, cm)
+        else:
+            reason = "same speaker" if self.fusion.checks_spoofs else "same speaker, not checked for spoofing"
         return Decision(test, accepted, reason, asv, cm, score, self.threshold)

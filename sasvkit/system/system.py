@@ -76,7 +76,9 @@ class System:
         names = [other for other, branch in self._branches.items() if branch.task in tasks]
         if tasks[0] in names:
             return self._audio_branch(tasks[0])
-        if len(names) != 1:
+        if not names:
+            raise SasvkitError(f"the system has no {tasks[0]} branch; train or import one.")
+        if len(names) > 1:
             raise SasvkitError(f"the system has {len(names)} {tasks[0]} branches; name one with branch=...")
         return self._audio_branch(names[0])
 

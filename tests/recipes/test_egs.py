@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.branches.models import onnx_speaker, spoof_detector
 from tests.corpora import trees
 from tests.support import ROOT, lines, needs_ffmpeg, run, shell, write
 
@@ -14,7 +15,7 @@ QUICK = "--set training.epochs=1 --set training.warmup.epochs=4"
 @pytest.fixture(autouse=True)
 def _checkout():
     for name in ("recipes", "tools", "egs"):
-        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("data", "exp", "corpus", ".settings"))
+        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("data", "exp", "corpus", ".recipe.json"))
 
 
 def results(recipe):
@@ -32,6 +33,22 @@ def test_spoofceleb_resumes_at_a_bare_stage_and_voxceleb2_adds_a_branch(corpus, 
     shell(f"bash egs/voxceleb2/run.sh --corpus {trees.voxceleb(Path('vox'))} --config {config} {QUICK}")
     assert run("info --json --exp", exp).json["fusion"]["branches"] == ["asv", "asv_vox2", "cm"]
     assert lines(exp / "cm/eval/scores") == before and "asv_vox2" in results("spoofceleb")
+
+
+@pytest.mark.slow
+def test_pretrained_models_are_imported_in_place_of_training(corpus, config):
+    speaker = f"--corpus {corpus} --set asv.pretrained.model={onnx_speaker('my.onnx')}"
+    gated = f"bash egs/spoofceleb/run.sh {speaker} --config soft-gating.yaml --set system.fusion=product"
+    gated += f" --set cm.pretrained.model={spoof_detector()}:score"
+    assert "--allow-code" in shell(gated, code=2).err
+    assert "min a-DCF" in shell(f"{gated} --allow-code").out
+    write("tiny-hybrid.yaml", f"base: {config}", "asv: {pretrained: {model: my.onnx}}", "system: {fusion: llr}")
+    shell(f"bash egs/spoofceleb/run.sh --config tiny-hybrid.yaml --exp hybrid {QUICK}")
+    Path("my.onnx").unlink()
+    assert "fusion (product)" in shell("bash egs/spoofceleb/run.sh").out
+    found = run("info --json --exp hybrid").json
+    assert [branch["state"] for branch in found["branches"].values()] == ["pretrained", "finished"]
+    assert found["fusion"]["method"] == "llr"
 
 
 @pytest.mark.slow
@@ -72,7 +89,9 @@ def test_asvspoof2019_with_a_kaldi_launcher_as_norm_and_llr(config):
         ("--stage 5 --stop-stage 2", "nothing would run"),
         ("--corpos x", "--corpos"),
         ("--corpus tools --config missing.yaml", "does not exist"),
-        ("--corpus tools --ngpu 64", "--ngpu 0 --config recipes/cpu.yaml"),
+        ("--corpus tools --ngpu 64", "--ngpu 0 --config recipes/hybrid.yaml"),
+        ("--exp a --exp b", "--exp is given twice"),
+        ("--corpus tools --set system.fusion=prodcut", "unknown method"),
     ],
 )
 def test_a_new_users_mistakes_say_what_to_do(options, advice):

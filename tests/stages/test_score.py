@@ -205,7 +205,7 @@ def test_two_processes_on_one_output_agree():
     expected = scores("exp/asv/eval/scores")
     shutil.rmtree("exp/asv/eval")
     command = ["sasvkit", "score", "--branch", "asv", "data/eval/trials"]
-    assert [job.wait() for job in [subprocess.Popen(command, env=ENVIRONMENT) for _ in range(2)]] == [0, 0]
+    assert [job.wait() for job in [subprocess.Popen(command, env=os.environ | ENVIRONMENT) for _ in range(2)]] == [0, 0]
     np.testing.assert_allclose(scores("exp/asv/eval/scores"), expected, atol=1e-5)
 
 

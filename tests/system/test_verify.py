@@ -6,9 +6,10 @@ import pytest
 import soxr
 
 import sasvkit
+from sasvkit.audio.read import read_file
 from sasvkit.kaldi.ark import read_vectors
 from sasvkit.models.inference import NetworkRunner
-from tests.support import RATE, attempt, lines, refusal, run, save, scores, shell, voice, write
+from tests.support import RATE, attempt, lines, refusal, run, save, scores, shell, tiny_conformer, voice, write
 
 pytestmark = pytest.mark.usefixtures("finished")
 
@@ -118,3 +119,99 @@ def test_the_starred_commands_work_as_written():
 def test_importing_the_package_loads_nothing_heavy():
     loaded = shell("python -c 'import sasvkit, sys; print(*sys.modules)'").out.split()
     assert "sasvkit" in loaded and not {"torch", "numpy"} & set(loaded)
+
+
+def test_a_name_stays_taken_after_retraining_and_the_message_says_who_must_enrol_again(config):
+    run("enroll ann a.wav")
+    run("enroll bob other.wav")
+    shutil.copytree("exp/asv", "first-asv")
+    run("train-branch --branch asv --overwrite --set training.epochs=1 --config", config)
+    run("score data/dev")
+    run("fuse")
+    assert "ann, bob must enrol again" in refusal("enroll ann other.wav")
+    assert "has ann, bob, who must enrol again" in refusal("verify --speaker eve same.wav")
+    run("enroll ann other.wav --overwrite")
+    shutil.copytree("first-asv", "exp/asv", dirs_exist_ok=True)
+    run("fuse")
+    assert "must enrol again" in refusal("verify --speaker ann same.wav")  # and not the first ann's voiceprint
+    run("verify --speaker bob other.wav")
+
+
+def test_spoofed_is_the_reason_only_where_the_cm_says_so():
+    judge, reasons = sasvkit.load().judge(), set()
+    judge.threshold = 0.65  # the product passes it from a cosine of 0.62
+    thresholds = judge.fusion.equal_error_thresholds = {"asv": 0.4, "cm": 0.0}
+    for asv in np.linspace(-1, 1, 41):
+        for cm in thresholds["cm"] + np.linspace(-10, 10, 41):
+            decision = judge.decide("test", asv, cm)
+            reasons.add(decision.reason)
+            assert (decision.reason == "spoofed") == (not decision.accepted and cm <= thresholds["cm"])
+            assert decision.reason != "another speaker" or asv <= thresholds["asv"]
+            assert not judge.cm_decides_alone(np.array([cm]))[0] or decision.reason == "spoofed"
+    assert reasons == {"same speaker", "another speaker", "spoofed", "inconclusive"}
+
+
+def test_a_call_is_refused_until_a_channel_is_chosen():
+    talking = np.repeat([1, 0, 1, 0, 1, 0], RATE // 2)
+
+    def call(caller, take):
+        sides = voice(6, take, samples=3 * RATE) * talking, voice(caller, take, samples=3 * RATE) * (1 - talking)
+        return save(f"call-{caller}-{take}.wav", np.stack(sides, axis=1), subtype="FLOAT")
+
+    assert "--channel" in refusal("verify --enroll", call(1, 0), call(4, 1))
+    assert "--channel" in refusal("enroll ann", call(1, 0))
+    system = sasvkit.load()
+    alone = voice(4, 1, samples=3 * RATE) * (1 - talking)
+    np.testing.assert_allclose(system.embed(call(4, 1), channel=2), system.embed(alone, RATE), atol=1e-4)
+    found = attempt("verify --json --all-scores --channel 2 --enroll a.wav", call(4, 1)).json
+    assert found["decisions"][0]["asv"] == pytest.approx(system.embed("a.wav") @ system.embed(alone, RATE), abs=1e-4)
+    write("pairs", f"a.wav {call(4, 1)}")
+    assert "--channel" in refusal("score pairs")
+    run("score pairs --channel 2")
+    run("score pairs")
+    assert scores("exp/asv/pairs/scores") == pytest.approx([found["decisions"][0]["asv"]], abs=1e-4)
+
+
+@pytest.mark.parametrize("suffix", ["mp3", "ogg", "flac", "wav"])
+def test_a_spoof_in_a_second_file_joined_to_the_first_is_never_accepted(suffix):
+    parts = save(f"first.{suffix}", voice(1, 4, samples=2 * RATE)), save(f"second.{suffix}", voice(1, 5, True, RATE))
+    Path(f"joined.{suffix}").write_bytes(b"".join(part.read_bytes() for part in parts))
+    outcome = attempt(f"verify --enroll a.wav joined.{suffix}")
+    assert "spoofed" in outcome.out or "joined" in outcome.err
+    assert outcome.code != 0
+
+
+def test_narrowband_audio_is_pointed_out_only_if_dev_was_wideband():
+    save("phone.wav", soxr.resample(voice(1, 3), RATE, 8000), 8000)
+    assert "below 16 kHz" in attempt("verify --enroll a.wav phone.wav").err
+    listing = [line.split() for line in lines("data/dev/wav.scp")]
+    for number, entry in enumerate(listing):
+        samples = read_file(entry[1]).samples  # the spoofs' marks are too high for 8 kHz
+        entry[1] = save(f"dev/{number}.wav", soxr.resample(samples, RATE, 15_000), 15_000)
+    write("data/dev/wav.scp", *(f"{name} {path}" for name, path in listing))
+    run("score data/dev")
+    run("fuse")
+    outcome = attempt("verify --enroll a.wav phone.wav")
+    assert outcome.code < 2 and outcome.err == ""
+
+
+def test_only_the_fused_branches_load_each_on_its_own_backbone(config):
+    quick = "--set training.epochs=1 --set training.warmup.epochs=0"
+    other = tiny_conformer(Path("other-backbone").resolve(), seed=1)
+    run(f"train-branch --branch second --task asv --set model.backbone={other}", quick, "--config", config)
+    run("score data/dev")
+    run("fuse --branch second --branch cm")
+    expected = attempt("verify --json --all-scores --enroll a.wav same.wav").json
+    other.rename("moved")
+    assert "--backbone" in refusal("verify --enroll a.wav same.wav")
+    assert attempt("verify --json --all-scores --enroll a.wav same.wav --backbone moved").json == expected
+    run("fuse --branch asv --branch cm")
+    run("verify --enroll a.wav same.wav")
+
+
+def test_a_system_works_after_the_program_changes_its_folder(monkeypatch, tmp_path):
+    system = sasvkit.load("exp", speakers="voices")
+    monkeypatch.chdir("data")
+    system.enroll("ann", tmp_path / "a.wav")
+    assert system.verify(tmp_path / "same.wav", speaker="ann").accepted
+    assert (tmp_path / "voices/speakers.json").is_file()

@@ -1,0 +1,81 @@
+"""Runs any pretrained model over the windows of recordings."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+
+from sasvkit.audio.windows import Windowing
+from sasvkit.base.parallel import prefetch
+from sasvkit.branches.interface import Embedder
+from sasvkit.scoring.pooling import WindowOutputs, unit
+
+Outputs = tuple[np.ndarray, np.ndarray]  # embeddings (B, E) and CM scores (B,), which are zero for a speaker model
+GPU_BATCH = 16
+
+
+class WindowModel(ABC):
+    """A loaded model. A window shorter than `shortest` samples is repeated up to that length before it gets it."""
+
+    shortest: int
+    batch_size: int = 1
+    threads: int = 1  # how many calls may run at once
+
+    @abstractmethod
+    def __call__(self, windows: np.ndarray) -> Outputs:
+        """From windows (B, S) of 16 kHz samples."""
+
+    def alone(self, windows: np.ndarray) -> Outputs:
+        """The same, for a call beside which no other runs, so that it may use all cores."""
+        return self(windows)
+
+
+def _batches(windows: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """Only windows of one length share a batch, since padding would change what a model gives."""
+    batch: list[np.ndarray] = []
+    for window in windows:
+        if batch and len(window) != len(batch[0]):
+            yield np.stack(batch)
+            batch = []
+        batch.append(window)
+        if len(batch) == size:
+            yield np.stack(batch)
+            batch = []
+    if batch:
+        yield np.stack(batch)
+
+
+class WindowEmbedder(Embedder):
+    def __init__(self, name: str, model: WindowModel, windowing: Windowing) -> None:
+        self.names = [name]
+        self.model = model
+        self.windowing = windowing
+
+    def _run(self, batches: Iterator[np.ndarray]) -> list[Outputs]:
+        first = list(islice(batches, self.model.threads))
+        if len(first) < self.model.threads or self.model.threads == 1:
+            return [self.model.alone(batch) for batch in chain(first, batches)]
+        # Results come in order, so only a long queue keeps the other threads busy while one has a long window.
+        return list(prefetch(self.model, chain(first, batches), self.model.threads, ahead=4 * self.model.threads))
+
+    def __call__(self, signals: Iterable[np.ndarray], names: Sequence[str]) -> dict[str, WindowOutputs]:
+        counts: list[int] = []
+        bounds: list[tuple[int, int]] = []
+
+        def windows() -> Iterator[np.ndarray]:
+            for signal in signals:
+                covering = self.windowing.cover(signal)
+                counts.append(len(covering))
+                for window in covering:
+                    bounds.append((window.start, window.end))
+                    yield np.resize(window.values, max(len(window.values), self.model.shortest))
+
+        embeddings, scores = zip(*self._run(_batches(windows(), self.model.batch_size)))
+        outputs = WindowOutputs(
+            counts=np.array(counts),
+            bounds=np.array(bounds),
+            embeddings=unit(np.concatenate(embeddings, dtype=np.float32)),
+            scores=np.concatenate(scores, dtype=np.float32),
+        )
+        return {self.names[0]: outputs}

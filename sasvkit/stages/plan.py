@@ -1,0 +1,199 @@
+"""What `run.sh` is to do. The shell only sequences commands, so all that needs a config or an experiment is here."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from sasvkit.base.config import Config, SystemConfig
+from sasvkit.base.console import log
+from sasvkit.base.errors import SasvkitError
+from sasvkit.base.records import RecipeRecord, Task
+from sasvkit.branches.folder import BranchFolder
+from sasvkit.branches.kinds import open_branch
+from sasvkit.branches.pretrained.sources import require_findable
+from sasvkit.experiment.folder import Experiment
+from sasvkit.experiment.settings import StoredSettings, config_changes, own_config
+from sasvkit.stages.import_branch import imported_branch, request_of
+from sasvkit.stages.recipe_settings import Chosen, Workdir, choose_settings
+from sasvkit.stages.system_settings import branch_tasks, check_system
+
+PREPARE, TRAIN, SCORE = 1, 3, 4
+
+
+@dataclass(frozen=True)
+class RecipeRun:
+    """The options of one `run.sh`. With `base`, it adds the ASV branch `added_branch` to that recipe's experiment."""
+
+    workdir: Path
+    exp: Path
+    default_config: Path
+    config: Path | None
+    assignments: Sequence[str]
+    corpus: Path | None
+    submission: str
+    base: Path | None
+    added_branch: str | None
+    stages: range
+    overwrite: bool
+
+    @property
+    def is_told_settings(self) -> bool:
+        return bool(self.config or self.assignments or self.overwrite)
+
+
+@dataclass
+class Plan:
+    """Each field becomes a variable of recipes/sasv.sh."""
+
+    corpus: str = ""
+    submission: str = ""
+    augment_kinds: list[str] = field(default_factory=list)
+    imported: list[str] = field(default_factory=list)  # `name:task`, as are `trained` and `continued`
+    trained: list[str] = field(default_factory=list)
+    continued: list[str] = field(default_factory=list)  # these keep the config that they began with
+    settings: str = ""
+    sets: list[str] = field(default_factory=list)
+    scoring_branches: list[str] = field(default_factory=list)
+    as_norm: int = 0
+    score_options: list[str] = field(default_factory=list)
+    fuse_options: list[str] = field(default_factory=list)
+
+    def shell(self) -> str:
+        lines = []
+        for name, value in asdict(self).items():
+            words = f"({shlex.join(value)})" if isinstance(value, list) else shlex.quote(str(value))
+            lines.append(f"{name}={words}")
+        return "\n".join(lines)
+
+
+def _refuse_change(folder: BranchFolder, config: Config) -> None:
+    """Stage 3 would refuse too, but only after the new settings had replaced the experiment's."""
+    branch, own, request = open_branch(folder.path), own_config(folder), request_of(config)
+    if branch is None and not folder.checkpoint_path.is_file():
+        return
+    if request:
+        changes = "" if imported_branch(folder, request) else f"it is not {request.model} as named now"
+    else:
+        changes = config_changes(own, config) if own else "it was imported"
+    if changes:
+        raise SasvkitError(
+            f"{folder.path} was made with another config ({changes}). Use another --exp, or add --overwrite to make "
+            "it again."
+        )
+
+
+def _plan_branch(plan: Plan, run: RecipeRun, folder: BranchFolder, task: Task, config: Config) -> None:
+    entry, own, request = f"{folder.name}:{task}", own_config(folder), request_of(config)
+    has_results = open_branch(folder.path) is not None or folder.checkpoint_path.is_file()
+    if run.is_told_settings and not run.overwrite and TRAIN in run.stages:
+        _refuse_change(folder, config)
+    if has_results and not run.is_told_settings:
+        if own is None:  # it is imported, and stays as it is
+            return
+        plan.continued.append(entry)
+        config = own
+    elif request:
+        if TRAIN in run.stages and (run.overwrite or not has_results):
+            require_findable(request.model)
+        plan.imported.append(entry)
+        return
+    else:
+        plan.trained.append(entry)
+    plan.augment_kinds = sorted({*plan.augment_kinds, *config.training.augment})
+
+
+def _plan_later_stages(plan: Plan, run: RecipeRun, experiment: Experiment, system: SystemConfig) -> None:
+    tasks = branch_tasks(system)
+    for name in [*tasks, *filter(None, [run.added_branch])]:
+        is_made_now = TRAIN in run.stages and (run.added_branch in (None, name))
+        if SCORE in run.stages and not is_made_now and experiment.find_branch(name) is None:
+            raise SasvkitError(f"the branch {experiment.root / name} is not trained yet; run with --stage 3.")
+        plan.scoring_branches += ["--branch", name]
+    data = (run.base or run.workdir) / "data"
+    plan.sets = sorted(f"data/{path.parent.name}" for path in data.glob("*/trials"))
+    if SCORE in run.stages and not plan.sets:
+        raise SasvkitError(f"no set in {data} has trials; prepare a corpus with its protocols (stage 1).")
+    plan.as_norm = system.as_norm
+    if experiment.choices.next_as_norm is not None:
+        plan.score_options = ["--as-norm", str(experiment.choices.next_as_norm)]
+    last = list(tasks)[-1]
+    if tasks[last] == "sasv":
+        plan.fuse_options = ["--branch", last]
+    elif "cm" not in tasks.values():
+        plan.fuse_options = plan.scoring_branches
+
+
+def _ask_later_stages(run: RecipeRun, experiment: Experiment, stored: StoredSettings, system: SystemConfig) -> None:
+    """A rule or a cohort that the user has chosen by hand stays, unless the settings ask for one anew."""
+    earlier_settings = stored.read()
+    earlier = earlier_settings.config("asv").system if earlier_settings else None
+    is_new = not experiment.fusion_path.is_file() and earlier is None
+
+    def is_asked(key: str) -> bool:
+        has_changed = earlier is not None and getattr(earlier, key) != getattr(system, key)
+        is_assigned = any(f"system.{key}=" in assignment for assignment in run.assignments)
+        return is_new or has_changed or is_assigned or run.config is not None
+
+    with experiment.changing_choices() as choices:
+        if is_asked("fusion"):
+            choices.next_method = system.fusion if list(branch_tasks(system).values())[-1] != "sasv" else None
+        if is_asked("as_norm"):
+            choices.next_as_norm = system.as_norm
+
+
+def _corpus(run: RecipeRun) -> str:
+    corpus = os.path.abspath(run.corpus) if run.corpus else Workdir(run.workdir).record().corpus
+    if corpus is None and PREPARE in run.stages:
+        raise SasvkitError(f"give the corpus's folder with --corpus; see {run.default_config.parents[1]}/README.md.")
+    return corpus or ""
+
+
+def _settings_of_added_branch(run: RecipeRun, base: Chosen, folder: BranchFolder) -> Chosen:
+    stored = StoredSettings(folder.path)
+    inherited = Workdir(run.workdir).first_origin()
+    if inherited.config is None and not any(inherited.assignments):
+        inherited = base.origin
+    chosen = choose_settings(
+        stored, [folder], inherited, run.default_config, run.config, run.assignments, run.overwrite
+    )
+    chosen.settings = chosen.settings.with_layer({"pretrained": {"model": None}})  # this recipe is there to train
+    return chosen
+
+
+def make_plan(run: RecipeRun, save: bool) -> Plan:
+    """Without `save`, the settings are only checked. That comes before stage 1, so the data may not be there."""
+    experiment, workdir = Experiment(run.exp), Workdir(run.workdir)
+    stored, folders = StoredSettings(run.exp), experiment.branch_folders()
+    plan = Plan(submission=run.submission)
+    if run.base and run.added_branch:
+        if not (run.base / "data/dev/trials").is_file():
+            raise SasvkitError(f"{run.base} has no experiment yet; run its recipe first, or give --base.")
+        whole = choose_settings(stored, folders, Workdir(run.base).first_origin(), run.default_config)
+        stored = StoredSettings(run.exp / run.added_branch)
+        chosen = _settings_of_added_branch(run, whole, experiment.branch_folder(run.added_branch))
+        plan.submission = Workdir(run.base).record().submission
+    else:
+        whole = chosen = choose_settings(
+            stored, folders, workdir.first_origin(), run.default_config, run.config, run.assignments, run.overwrite
+        )
+    system = whole.settings.config("asv").system
+    check_system(system)
+    tasks: dict[str, Task] = {run.added_branch: "asv"} if run.added_branch else branch_tasks(system)
+    for name, task in tasks.items():
+        _plan_branch(plan, run, experiment.branch_folder(name), task, chosen.settings.config(task))
+    plan.corpus = _corpus(run)
+    plan.settings = os.path.abspath(stored.path)
+    if not save:
+        return plan
+
+    if not any(run.workdir.glob("data/*/wav.scp")):
+        raise SasvkitError(f"{run.workdir} has no data yet; run stage 1 first: run.sh --corpus FOLDER.")
+    if not run.added_branch:
+        _ask_later_stages(run, experiment, stored, system)
+    stored.write(chosen.settings, chosen.origin)
+    workdir.write(RecipeRecord(corpus=plan.corpus or None, submission=run.submission))
+    log(f"Settings: {stored.path}")
+    _plan_later_stages(plan, run, experiment, system)
+    return plan
