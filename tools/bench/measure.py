@@ -1,4 +1,4 @@
-"""Timing functions and whole processes."""
+"""Timing functions and whole processes, and printing Markdown tables."""
 
 import os
 import statistics
@@ -6,8 +6,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 SASVKIT = [sys.executable, "-m", "sasvkit"]
 # A child's peak counts its parent's memory at the fork, so a small process in between starts it.
@@ -20,7 +21,17 @@ sys.exit(code)
 """
 
 
-def in_turn(contenders: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+class Cost(NamedTuple):
+    seconds: float
+    peak_gigabytes: float  # resident, with mapped files included
+
+
+def median_cost(costs: Sequence[Cost]) -> Cost:
+    seconds, gigabytes = zip(*costs)
+    return Cost(statistics.median(seconds), statistics.median(gigabytes))
+
+
+def time_in_turn(contenders: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
     """Each one's median seconds. They alternate, so that a change in the machine's speed reaches all alike."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(repeats):
@@ -31,24 +42,25 @@ def in_turn(contenders: dict[str, Callable[[], object]], repeats: int) -> dict[s
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
-def process(command: list[object], folder: Path) -> tuple[float, float]:
-    """A command's seconds and its peak resident GB, mapped files included."""
+def run_process(command: Sequence[object], folder: Path = Path()) -> Cost:
+    """Run the command in `folder`. Its output is shown only if it fails."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    arguments = [sys.executable, "-c", _MEASURER, *map(str, command)]
     with tempfile.TemporaryFile("w+") as log:
-        arguments = [sys.executable, "-c", _MEASURER, *map(str, command)]
         done = subprocess.run(arguments, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=log, text=True)
         if done.returncode:
             log.seek(0)
             sys.exit(f"{command} failed:\n{log.read()}")
-    seconds, gigabytes = map(float, done.stdout.split())
-    return seconds, gigabytes
+    seconds, gigabytes = done.stdout.split()
+    return Cost(float(seconds), float(gigabytes))
 
 
-def show(*cells: object) -> None:
-    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+def print_row(*cells: object) -> None:
+    texts = [f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print("|", " | ".join(texts), "|", flush=True)
 
 
-def heading(title: str, *columns: str) -> None:
+def print_heading(title: str, *columns: str) -> None:
     print(f"\n## {title}\n")
-    show(*columns)
-    show(*["---"] * len(columns))
+    print_row(*columns)
+    print_row(*["---"] * len(columns))

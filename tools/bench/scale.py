@@ -1,10 +1,12 @@
-"""The data path at the size of the real corpora, on generated lists. Prints Markdown tables."""
+"""The data path at the size of the real corpora, on generated lists. Prints a Markdown table."""
 
 import argparse
 import re
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import islice
 from multiprocessing import active_children
 from pathlib import Path
 
@@ -15,104 +17,145 @@ import torch
 
 from sasvkit.audio.windows import Windowing
 from sasvkit.base.config_file import load_config
+from sasvkit.base.labels import TARGET, TRIAL_LABELS
 from sasvkit.base.parallel import WHOLE
-from sasvkit.experiment.embedding_store import Embeddings, EmbeddingStore
+from sasvkit.experiment.embedding_store import EmbeddingStore, StoredEmbeddings
 from sasvkit.kaldi.columns import strings
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.text import write_columns
-from sasvkit.training.batches import AudioExamples, Epoch
+from sasvkit.training.batches import Epoch
+from sasvkit.training.examples import AudioExamples
 from sasvkit.training.training_set import TrainingSet
-from tools.bench.measure import SASVKIT, heading, in_turn, process, show
+from tools.bench.measure import SASVKIT, median_cost, print_heading, print_row, run_process
+from tools.bench.stock import WINDOW
 from tools.bench.subject import clips, random_backbone, untrained_experiment
 
-RNG = np.random.default_rng(0)
-LABELS = strings(["target", "nontarget", "spoof"])
-# The package needs an alias that NumPy has dropped.
+# The sizes of SpoofCeleb's training set and of ASVspoof5's evaluation set
+TRAIN_UTTERANCES = 2_500_000
+TRAIN_SPEAKERS = 1160
+EVAL_UTTERANCES = 500_000
+EVAL_SPEAKERS = 367
+EVAL_TRIALS = 835_000
+# The a-dcf package needs an alias that NumPy has dropped.
 PEER = "import numpy, sys; numpy.float = float; from a_dcf import a_dcf; a_dcf.calculate_a_dcf(sys.argv[1])"
 
 
-def named(pattern: str, numbers: np.ndarray) -> pa.Array:
+def numbered(pattern: str, numbers: np.ndarray) -> pa.Array:
     return strings([pattern.format(number) for number in numbers.tolist()])
 
 
 def set_of_one_file(folder: Path, ids: pa.Array) -> DataDir:
-    """Every utterance has the same four seconds of audio."""
+    """A data directory in which every utterance has the same four seconds of audio."""
     folder.mkdir(parents=True, exist_ok=True)
-    soundfile.write(folder / "clip.flac", clips(1, 64_600)[0], 16_000)
-    write_columns(folder / "wav.scp", [ids, strings([str(folder / "clip.flac")]).take(np.zeros(len(ids), int))])
-    write_columns(folder / "utt2spk", [ids, named("id{}", np.arange(len(ids)) % 1160)])
+    clip = folder / "clip.flac"
+    soundfile.write(clip, clips(1, WINDOW)[0], 16_000)
+    write_columns(folder / "wav.scp", [ids, strings([str(clip)]).take(np.zeros(len(ids), int))])
+    write_columns(folder / "utt2spk", [ids, numbered("id{}", np.arange(len(ids)) % TRAIN_SPEAKERS)])
     return DataDir.read(folder)
 
 
 def epoch_of(data: DataDir) -> Epoch:
-    return Epoch(AudioExamples(TrainingSet(data, load_config("asv")), Windowing(64_600)), None, 16, WHOLE, [0])
+    examples = AudioExamples(TrainingSet(data, load_config("asv")), Windowing(WINDOW))
+    return Epoch(examples, size=None, batch_size=16, shard=WHOLE, seed=[0])
+
+
+def write_spoofceleb_metadata(path: Path) -> None:
+    path.parent.mkdir(parents=True)
+    with path.open("w") as file:
+        file.write("file,speaker,attack\n")
+        for number in range(TRAIN_UTTERANCES):
+            attack = f"a{number % 11:02}"
+            speaker = f"id1{number // 11 % TRAIN_SPEAKERS:04}"
+            file.write(f"{attack}/{speaker}/YYsxcZ5saac-{number:08}-006.flac,{speaker},{attack}\n")
+
+
+def private_gigabytes(pid: int) -> float:
+    """The memory that a forked process no longer shares with its parent."""
+    [kilobytes] = re.findall(r"Private_Dirty:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
+    return int(kilobytes) / 1e6
 
 
 def training(folder: Path) -> None:
-    rows = [(f"a{n % 11:02}", f"id1{n // 11 % 1160:04}", f"YYsxcZ5saac-{n:08}-006") for n in range(2_500_000)]
-    (folder / "corpus/metadata").mkdir(parents=True)
-    text = "".join(f"{attack}/{speaker}/{name}.flac,{speaker},{attack}\n" for attack, speaker, name in rows)
-    (folder / "corpus/metadata/train.csv").write_text("file,speaker,attack\n" + text)
-    del rows, text
-    show("prepare-data, 2.5M rows", *process([*SASVKIT, "prepare-data", "spoofceleb", "corpus"], folder))
+    write_spoofceleb_metadata(folder / "corpus/metadata/train.csv")
+    print_row("prepare-data, 2.5M rows", *run_process([*SASVKIT, "prepare-data", "spoofceleb", "corpus"], folder))
     epoch = epoch_of(set_of_one_file(folder / "loader", DataDir.read(folder / "data/train").ids))
-    for number, _ in zip(range(1501), batches := epoch.batches(0, 2, False)):
+    batches = epoch.batches(start=0, workers=2, pinned=False)
+    for number, _ in enumerate(islice(batches, 1500), start=1):
         if number in (100, 1500):
-            memory = (Path(f"/proc/{worker.pid}/smaps_rollup").read_text() for worker in active_children())
-            private = max(int(re.findall(r"Private_Dirty:\s+(\d+)", text)[0]) for text in memory)
-            show(f"a loader worker's own memory after {number} batches", "", private / 1e6)
-    del batches
+            largest = max(private_gigabytes(worker.pid) for worker in active_children())
+            print_row(f"a loader worker's own memory after {number} batches", "", largest)
 
 
 def pipeline(folder: Path) -> None:
-    data = set_of_one_file(folder / "small", named("u{}", np.arange(1600)))
+    data = set_of_one_file(folder / "small", numbered("u{}", np.arange(1600)))
     torch.set_num_threads(1)
-    for source in ("FLAC", "feats.ark"):
-        if source == "feats.ark":
-            show("extract, 1,600 clips", *process([*SASVKIT, "extract", data.path], folder))
-        epoch, start = epoch_of(data), time.perf_counter()
-        for _, batch in epoch.batches(0, 0, False):
+
+    def time_an_epoch(source: str) -> None:
+        epoch = epoch_of(data)
+        start = time.perf_counter()
+        for batch in epoch.batches(start=0, workers=0, pinned=False):
             batch.inputs.features(torch.device("cpu"))
-        show(f"1,600 normalised windows from {source}, one core", time.perf_counter() - start, "")
+        print_row(f"1,600 normalised windows from {source}, one core", time.perf_counter() - start, "")
+
+    time_an_epoch("FLAC")
+    print_row("extract, 1,600 clips", *run_process([*SASVKIT, "extract", data.path], folder))
+    time_an_epoch("feats.ark")
 
 
 def scoring(folder: Path) -> None:
-    experiment = untrained_experiment(folder / "exp", random_backbone(folder / "backbone", 1))
-    data, branch = set_of_one_file(folder / "eval", named("E_{:010}", np.arange(500_000))), experiment.branch("asv")
-    rows, vectors = np.arange(len(data)), RNG.standard_normal((len(data), 256), np.float32) / 16
-    stored = Embeddings(data.ids, vectors, np.zeros(len(data)), data.signatures(rows), np.zeros(len(data), np.uint8))
-    store = EmbeddingStore(branch.folder / experiment.name_for(data.path), branch.digest)
-    store.settle(stored, rows, data.ids)
-    speakers, trials = named("E_{:04}", np.arange(367)), np.arange(835_000)
-    write_columns(data.path / "enroll", [speakers, *(data.ids[n * 367 :][:367] for n in range(3))])
-    write_columns(data.path / "trials", [speakers.take(trials % 367), data.ids.take(trials % len(data))])
-    show("score, 835k trials over 500k embeddings", *process([*SASVKIT, "score", "--branch", "asv", "eval"], folder))
+    experiment = untrained_experiment(folder / "exp", random_backbone(folder / "backbone", layers=1))
+    rows = np.arange(EVAL_UTTERANCES)
+    data = set_of_one_file(folder / "eval", numbered("E_{:010}", rows))
+    embeddings = StoredEmbeddings(
+        ids=data.ids,
+        vectors=np.random.default_rng(0).standard_normal((len(rows), 256), np.float32) / 16,
+        scores=np.zeros(len(rows)),
+        signatures=data.signatures(rows),
+        precisions=np.zeros(len(rows), np.uint8),
+    )
+    branch = experiment.branch("asv")
+    EmbeddingStore(branch.folder / experiment.name_for(data.path), branch.digest).merge(embeddings, rows, data.ids)
+
+    speakers = numbered("E_{:04}", np.arange(EVAL_SPEAKERS))
+    three_files_each = [data.ids.slice(number * EVAL_SPEAKERS, EVAL_SPEAKERS) for number in range(3)]
+    write_columns(data.path / "enroll", [speakers, *three_files_each])
+    trials = np.arange(EVAL_TRIALS)
+    write_columns(data.path / "trials", [speakers.take(trials % EVAL_SPEAKERS), data.ids.take(trials % len(rows))])
+    cost = run_process([*SASVKIT, "score", "--branch", "asv", "eval"], folder)
+    print_row("score, 835k trials over 500k embeddings", *cost)
 
 
-def evaluation(folder: Path, peer: bool) -> None:
+def write_labelled_scores(path: Path, count: int) -> None:
+    rng, rows = np.random.default_rng(0), np.arange(count)
+    labels = rng.integers(len(TRIAL_LABELS), size=count)
+    scores = rng.normal(loc=2.0 * (labels == TARGET)).astype(np.float32)
+    speakers, tests = numbered("E_{:04}", rows % EVAL_SPEAKERS), numbered("E_{:010}", rows)
+    write_columns(path, [speakers, tests, pa.array(scores), strings(list(TRIAL_LABELS)).take(labels)])
+
+
+def evaluation(folder: Path, with_peer: bool) -> None:
     for millions in (1, 10):
-        rows = np.arange(millions * 10**6)
-        labels = RNG.integers(3, size=len(rows))
-        scores = pa.array(RNG.normal(2.0 * (labels == 0)).astype(np.float32))
-        write_columns(
-            folder / "scores", [named("E_{:04}", rows % 367), named("E_{:010}", rows), scores, LABELS.take(labels)]
-        )
+        write_labelled_scores(folder / "scores", millions * 10**6)
         commands = {"evaluate --metric adcf": [*SASVKIT, "evaluate", "--metric", "adcf", "--scores", "scores"]}
-        commands |= {"the a-dcf package": [sys.executable, "-c", PEER, "scores"]} if peer and millions == 1 else {}
-        runs = [[process(command, folder) for command in commands.values()] for _ in range(3)]
-        for name, medians in zip(commands, np.median(runs, axis=0).tolist()):
-            show(f"{name}, {millions}M trials", *medians)
-    show("--help", in_turn({"": lambda: process([*SASVKIT, "--help"], folder)}, 5)[""], "")
+        if with_peer and millions == 1:
+            commands["the a-dcf package"] = [sys.executable, "-c", PEER, "scores"]
+        costs = {name: [] for name in commands}
+        for _ in range(3):
+            for name, command in commands.items():
+                costs[name].append(run_process(command, folder))
+        for name in commands:
+            print_row(f"{name}, {millions}M trials", *median_cost(costs[name]))
+    print_row("--help", *median_cost([run_process([*SASVKIT, "--help"], folder) for _ in range(5)]))
 
 
 def main() -> None:
+    parts = {"training": training, "scoring": scoring, "pipeline": pipeline, "evaluation": evaluation}
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {"training": training, "scoring": scoring, "pipeline": pipeline}
-    parser.add_argument("--parts", nargs="+", choices=[*parts, "evaluation"], default=[*parts, "evaluation"])
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--peer", action="store_true", help="also time the a-dcf package, which must be installed")
     options = parser.parse_args()
-    parts["evaluation"] = lambda folder: evaluation(folder, options.peer)
-    heading("At scale", "Work", "Seconds", "Peak memory, GB")
+    parts["evaluation"] = partial(evaluation, with_peer=options.peer)
+    print_heading("At scale", "Work", "Seconds", "Peak memory, GB")
     for part in options.parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[part](Path(folder))

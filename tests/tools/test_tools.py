@@ -1,0 +1,60 @@
+"""The measuring tools still run, on tiny inputs. Their timings are not checked."""
+
+import re
+import sys
+
+import pytest
+
+from tests.support import ROOT, run, shell
+from tools import ablations, tune_heads
+
+pytestmark = pytest.mark.slow
+
+
+def table_rows(text):
+    return [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| ")]
+
+
+def test_the_benchmark_runs_and_its_peer_computes_the_same(backbone):
+    rows = table_rows(shell(f"python -m tools.bench --backbone {backbone} --repeats 1", PYTHONPATH=str(ROOT)).out)
+    [differences] = [row[1:] for row in rows if row[0] == "fp32"]
+    assert max(map(float, differences)) < 1e-4
+    assert {("60 s", "int8"), ("cm", "with checkpointing"), ("8 x 4 s", "stock")} <= {tuple(row[:2]) for row in rows}
+
+
+def test_the_drift_tool_finds_verify_in_agreement_with_the_list(finished):
+    rows = table_rows(shell("python -m tools.bench.drift --trials 2", PYTHONPATH=str(ROOT)).out)
+    first_cells = {row[0]: row[1] for row in rows}
+    assert [first_cells[f"2 {name}"] for name in ("target", "nontarget", "spoof")] == ["2"] * 3
+    assert 0 < float(first_cells["bf16"]) < 0.05
+
+
+def test_tuning_leaves_each_attack_out(prepared, backbone, monkeypatch, capsys):
+    run("augment data/train --kind acoustic")
+    monkeypatch.setattr(
+        tune_heads, "HEAD_ONLY", ["audio.window=8000", "training.epochs=0", f"model.backbone={backbone}"]
+    )
+    skipped = ["asv-augmented", "asv-augmented-40-epochs", "cm-plain", "cm-attention"]
+    monkeypatch.setattr(sys, "argv", ["tune_heads.py", "--layers", "2", "--skip", *skipped])
+    tune_heads.main()
+    printed = capsys.readouterr().out
+    assert re.findall(r"^(.*?):", printed, re.M) == [
+        "ASV plain",
+        "CM augmented without a01",
+        "CM augmented without a02",
+    ]
+    assert printed.count("llr of as-norm") == 2
+
+
+def test_the_ablation_table_has_a_cm_eer_only_where_there_is_a_cm(prepared, config, monkeypatch, capsys):
+    tiny = {
+        "ecapa": ablations.Branch("asv", str(config), []),
+        "aasist": ablations.Branch("cm", str(config), []),
+        "mlp": ablations.BRANCHES["mlp"],
+    }
+    monkeypatch.setattr(ablations, "BRANCHES", tiny)
+    monkeypatch.setattr(sys, "argv", ["ablations.py", "--rows", "ecapa-aasist", "embedding-fusion"])
+    ablations.main()
+    _, pair, fused = table_rows(capsys.readouterr().out)
+    assert " to " in pair[1] and " to " in pair[3]
+    assert " to " in fused[1] and fused[3] == "-"
