@@ -179,7 +179,7 @@ def _visible_files(root: Path) -> Iterator[str]:
         yield from (prefix + name for name in names if not name.startswith("."))
 
 
-def audio_files(root: Path) -> list[str]:
+def audio_files(root: Path, report_skipped: bool = True) -> list[str]:
     """The recordings under `root`, as sorted relative paths. The other files are counted in the log."""
     recordings, skipped = [], []
     for name in sorted(_visible_files(root)):
@@ -189,6 +189,6 @@ def audio_files(root: Path) -> list[str]:
             raise AudioError(f"{root / name} has a name that is not plain UTF-8 text; rename it.")
         else:
             recordings.append(name)
-    if skipped:
+    if skipped and report_skipped:
         log(f"{root}: skipped {len(skipped)} files whose names do not end as audio files do ({first_few(skipped)}).")
     return recordings

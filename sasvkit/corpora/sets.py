@@ -38,6 +38,11 @@ class Request:
     eval_share: float | None = None
     seed: int | None = None
     trials: Path | None = None
+    name: str | None = None
+    audio: Path | None = None
+    label: str | None = None
+    subset: str | None = None
+    trim_silence: bool = False
 
 
 @dataclass
@@ -51,10 +56,12 @@ class CorpusSet:
     enrolments: pd.DataFrame | None = None  # speaker, id
     cm_trials: pd.DataFrame | None = None  # id, label: the utterances that a countermeasure is measured on
     split: SplitRecord | None = None  # on the training set, if sasvkit divided the speakers
+    segments: pd.DataFrame | None = None  # id, start, end: the part of each recording that is used, in seconds
+    origin: str | None = None  # of a set that the user names, so that another set does not replace it
 
 
 class Corpus(Protocol):
-    """What a corpus's module defines."""
+    """What a corpus's module defines. One that is given a file instead of a folder also sets ROOT_IS_FILE."""
 
     EXPECTED: str  # what the corpus's folder holds, for the message when it does not
     OPTIONS: Sequence[str]  # the optional fields of Request that it uses
@@ -68,7 +75,7 @@ class PreparedSet:
     folder: Path
     utterances: int
     speakers: int
-    trials: int
+    trials: int  # of a set for a countermeasure alone, its `cm_trials`
 
 
 def is_among(wanted: pd.Series, among: pd.Series) -> np.ndarray:
@@ -84,8 +91,9 @@ def write_sets(sets: Sequence[CorpusSet], output: Path, overwrite: bool = False)
         if corpus_set.split:  # before the lists, so that an interrupted run is continued with the same split
             corpus_set.split.write(output / SPLIT_FILE)
         folder = output / corpus_set.name
-        write_lists(folder, lists, overwrite)
-        trials = 0 if corpus_set.trials is None else len(corpus_set.trials)
+        write_lists(folder, lists, overwrite, corpus_set.origin)
+        trial_list = lists.get("trials") or lists.get("cm_trials")
+        trials = len(trial_list[0]) if trial_list else 0
         prepared.append(PreparedSet(folder, len(corpus_set.utterances), len(lists["spk2utt"][0]), trials))
     return prepared
 
@@ -108,6 +116,10 @@ def _lists(corpus_set: CorpusSet) -> Lists:
         lists["enroll"] = grouped(_column(enrolments.speaker), _column(enrolments.id))
     if corpus_set.cm_trials is not None:
         lists["cm_trials"] = [_column(corpus_set.cm_trials.id), _column(corpus_set.cm_trials.label)]
+    if corpus_set.segments is not None:
+        segments = corpus_set.segments
+        ids = _column(segments.id)  # each utterance is a recording of its own
+        lists["segments"] = [ids, ids, pa.array(segments.start), pa.array(segments.end)]
     return lists
 
 

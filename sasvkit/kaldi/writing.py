@@ -46,13 +46,16 @@ def utterance_lists(source: object, ids: pa.Array, columns: Mapping[str, pa.Arra
     return lists
 
 
-def write_lists(folder: Path, lists: Lists, overwrite: bool = False) -> None:
-    """Replace the lists that sasvkit wrote in a folder.
+def write_lists(folder: Path, lists: Lists, overwrite: bool = False, origin: str | None = None) -> None:
+    """Replace the lists that sasvkit wrote in a folder, if they have the same `origin`.
 
     All lists are written before any is renamed. wav.scp, which makes the folder a data directory, is renamed last.
     """
     with locked(folder), ExitStack() as renames:
         stamp = ListsStamp.read(folder / STAMP) or ListsStamp()
+        if stamp.digests and stamp.origin != origin and not overwrite:
+            source = f", made from {stamp.origin}" if stamp.origin else ""
+            raise SasvkitError(f"{folder} holds another set{source}; write this one elsewhere, or add --overwrite.")
         new_digests: dict[str, str | None] = dict.fromkeys(stamp.digests)  # None for a list that is to go
         for name in sorted(lists, key=lambda name: name != "wav.scp"):  # the stack renames in reverse order
             temporary = renames.enter_context(replacing(folder / name))
@@ -70,7 +73,7 @@ def write_lists(folder: Path, lists: Lists, overwrite: bool = False) -> None:
                 )
             # Both versions count as sasvkit's until the next run, in case this one is killed between two renames.
             own_digests[name] = sorted({digest for digest in (old, new_digests[name]) if digest})
-        ListsStamp(digests=own_digests).write(folder / STAMP)
+        ListsStamp(digests=own_digests, origin=origin).write(folder / STAMP)
 
         if old_digests != new_digests:
             dropped = set(stamp.digests) - set(lists)
