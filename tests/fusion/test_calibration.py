@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from sasvkit.fusion.calibration import calibrate
+from sasvkit.fusion.calibration import CrossEntropy, calibrate, logistic_regression
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.rules import DevScores
 from sasvkit.metrics.costs import DEFAULT_COSTS
@@ -13,6 +13,23 @@ from tests.made_scores import made_set
 def test_calibration_finds_the_true_ratio_of_two_gaussians():
     rng = np.random.default_rng(0)
     assert calibrate(rng.normal(3, 1, 90_000), rng.normal(1, 1, 30_000)) == pytest.approx((2, -4), abs=0.06)
+
+
+def test_several_systems_of_any_scale_get_their_true_slopes():
+    is_positive = np.arange(60_000) < 20_000
+    gaps, scales = np.array([[1], [2], [0.5]]), np.array([[1e-9], [1], [1e9]])
+    scores = scales * np.random.default_rng(0).normal(gaps * is_positive)
+    slopes, offset = logistic_regression(scores, CrossEntropy.balanced(is_positive))
+    assert slopes == pytest.approx((gaps / scales).ravel(), rel=0.06)
+    assert offset == pytest.approx(-(gaps**2).sum() / 2, abs=0.06)
+
+
+def test_the_gradient_and_the_curvature_are_the_derivatives_of_the_loss():
+    loss = CrossEntropy.of(np.array([0, 0, 1, 2]), (0.5, 0.3, 0.2))
+    logits, steps = np.array([2.0, -1, 0.5, -3]), 1e-4 * np.eye(4)
+    above, below = (np.array([loss(logits + sign * step) for step in steps]) for sign in (1, -1))
+    assert loss.gradient(logits) == pytest.approx((above - below) / 2e-4, rel=1e-5)
+    assert loss.curvature(logits) == pytest.approx((above + below - 2 * loss(logits)) / 1e-8, rel=1e-3)
 
 
 def test_separated_classes_are_sent_to_platts_targets():

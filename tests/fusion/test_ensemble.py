@@ -82,6 +82,16 @@ def test_joined_asv_scores_are_better_and_are_still_cosines(gain):
     assert fusion.join("asv", extremes).tolist() == [-1, 1]
 
 
+def test_joined_cosines_have_the_scale_of_the_better_branch():
+    dev = made_set("dev")
+    inputs = dev.inputs({"weak": 0.7 + dev.new_asv(spread=0.2) / 10, "strong": dev.asv})
+    fusion = fit_fusion("product", inputs, DEFAULT_COSTS)
+    joined, _ = fusion.joined(inputs)
+    assert fusion.ensembles["asv"].weights["weak"] > 0
+    for label in (0, 1):
+        assert joined[dev.labels == label].mean() == pytest.approx(dev.asv[dev.labels == label].mean())
+
+
 def test_as_normalised_scores_are_not_clipped():
     dev = pair(made_set("dev"), "asv", lambda made, good: made.new_asv())
     fusion = fit_fusion("llr", dev, DEFAULT_COSTS, normalised=True)
@@ -102,6 +112,13 @@ def test_a_noisy_copy_seldom_gets_a_weight():
         dev = pair(made_set("dev", (100, 100, 200), seed), "cm", lambda made, good: 9 * good + 27 * made.noise())
         weights.append(fit_fusion("sum", dev, DEFAULT_COSTS).ensembles["cm"].weights["second"])
     assert np.count_nonzero(weights) <= 4
+
+
+def test_a_weak_branch_counts_beside_two_that_are_hard_to_tell_apart():
+    dev = made_set("dev")
+    twins = {"first": dev.cm + 0.4 * dev.noise(), "twin": dev.cm + 0.4 * dev.noise()}
+    fusion = fit_fusion("sum", dev.inputs(cm={**twins, "weak": dev.new_cm(spread=5)}), DEFAULT_COSTS)
+    assert fusion.ensembles["cm"].weights["weak"] > 0
 
 
 def test_a_cms_evidence_counts_each_utterance_once():

@@ -61,8 +61,19 @@ def test_the_cascades_floor_is_below_every_asv_score(scale):
     fusion = fitted("cascade", scale * DEV.asv)
     passed, stopped = fusion.apply(np.array([-0.99, 1]) * scale, np.array([50.0, -50]))
     assert stopped < passed
-    with pytest.raises(SasvkitError, match="below all that dev prepared for"):
-        fusion.apply(np.array([-1e6]), np.array([0.0]))
+    with pytest.raises(SasvkitError, match=r"-1e\+06 is below all that dev prepared for"):
+        fusion.apply(np.array([0.5, -1e6]), np.zeros(2))
+
+
+def test_scores_that_are_all_negative_are_no_cosines_and_get_a_lower_floor():
+    distances = 9 * (DEV.asv - 1)
+    assert fitted("cascade", distances).parameters["floor"] < distances.min()
+    with pytest.raises(SasvkitError, match="needs ASV cosines"):
+        fitted("product", distances)
+
+
+def test_a_cosine_may_pass_1_by_rounding():
+    assert FUSIONS["product"].apply(np.array([1.00001]), np.zeros(1)) == pytest.approx([expit(1) / 2], abs=1e-5)
 
 
 @pytest.mark.parametrize(("method", "shift"), [("cm-gating", 6), ("double-gating", -6)])

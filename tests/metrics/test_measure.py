@@ -43,10 +43,10 @@ def test_constant_scores_have_an_eer_of_a_half():
 
 
 def test_a_cost_models_derived_values():
-    costs = cost_model("0.5,0.2,0.3,2,3,4")
-    assert costs.weights == pytest.approx((1, 0.6, 1.2))
+    costs = cost_model("0.5,0.2,0.3,4,3,4")
+    assert costs.weights == pytest.approx((2, 0.6, 1.2))
     assert costs.spoof_share == pytest.approx(2 / 3)
-    assert costs.bayes_threshold == pytest.approx(math.log(1.8))
+    assert costs.bayes_threshold == pytest.approx(math.log(0.9))
 
 
 def test_track_1_counts_each_utterance_once():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
+from sasvkit.base.errors import SasvkitError
 from sasvkit.metrics.costs import DEFAULT_COSTS
 from sasvkit.metrics.curve import Curve
 from sasvkit.metrics.tandem import AsvRates, min_tdcf, teer
@@ -24,6 +25,14 @@ def test_min_tdcf_follows_its_definition(asv, classes):
 def test_asv_rates_are_taken_at_the_eer_threshold_which_is_itself_accepted():
     curve = curve_of(([3, 6, 7, 8], [0, 1, 2, 5], [0, 3, 4, 9, 9]))
     assert AsvRates.at_equal_error(curve) == AsvRates(miss=0, nontarget=0.25, spoof=0.8, origin="scores")
+
+
+def test_asv_rates_are_given_by_name_or_as_three_fractions():
+    assert AsvRates.parse("0,0.5,1") == AsvRates(0, 0.5, 1, "given")
+    assert AsvRates.parse("asvspoof5").spoof == pytest.approx(0.4607, abs=1e-4)
+    for text in ("0.1,0.2", "2,2,46", "-0.1,0,0", "theirs"):
+        with pytest.raises(SasvkitError, match="three rates from 0 to 1"):
+            AsvRates.parse(text)
 
 
 def test_behind_a_faultless_asv_system_there_is_no_tdcf():
