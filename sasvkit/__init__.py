@@ -27,16 +27,19 @@ def load(
     backbone: str | Sequence[str] | None = None,
     speakers: str | os.PathLike[str] | None = None,
     allow_code: bool = False,
+    keep_pauses: bool = False,
 ) -> "System":
     """Open an experiment or a packed system, by folder or Hugging Face id. Models load when they are first needed.
 
-    A branch from elsewhere that names a Python function runs it only with `allow_code`.
+    A branch from elsewhere that names a Python function runs it only with `allow_code`. With `keep_pauses`, all of the
+    audio is heard, with no speech detection.
     """
     from sasvkit.branches.options import ModelOptions
     from sasvkit.system.system import System
 
     backbones = [backbone] if isinstance(backbone, str | os.PathLike) else backbone or []
-    options = ModelOptions(device, precision, backbones=tuple(map(os.fspath, backbones)), allow_code=allow_code)
+    sources = tuple(map(os.fspath, backbones))
+    options = ModelOptions(device, precision, backbones=sources, allow_code=allow_code, keep_pauses=keep_pauses)
     return System(source, options, speakers)
 
 

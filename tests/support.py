@@ -165,6 +165,20 @@ def tiny_config(path, backbone):
     return write(
         path,
         f"model: {{backbone: '{backbone}', compression: 16, embedding: 16, refiner_width: 8, pooling_heads: 2}}",
-        "audio: {window: 8000}",
+        "audio: {window: 8000, keep_pauses: true}",  # these voices are no speech to a detector
         "training: {epochs: 4, batch_size: 8, lr: 3e-3, scale: 10, warmup: {epochs: 10, batch_size: 8, lr: 1e-2}}",
     )
+
+
+def real_clips(attack, split="development"):
+    """MiniSASV's clips of one attack, as samples. a00 is genuine speech."""
+    paths = sorted((SHARED / "minisasv/flac" / split / attack).rglob("*.flac"))
+    return [soundfile.read(path, dtype="float32")[0] for path in paths]
+
+
+def noise(seconds, level=1e-3, slope=0.5, seed=0):
+    """White noise with a slope of 0, pink with 0.5 and brown with 1."""
+    count = round(seconds * RATE)
+    spectrum = np.fft.rfft(np.random.default_rng(seed).standard_normal(count))
+    samples = np.fft.irfft(spectrum / np.fft.rfftfreq(count, 1 / RATE).clip(min=20) ** slope, count)
+    return (samples * level / samples.std()).astype(np.float32)

@@ -17,6 +17,7 @@ def _stored(request):
 
 def test_branches_fusion_and_enrolments_give_the_same_decision():
     [found] = run("verify --json --exp system --backbone backbone --speaker ann b.flac").json["decisions"]
+    del found["windows"]
     assert found == pytest.approx(json.loads(Path("decision.json").read_text()), abs=1e-3)
 
 

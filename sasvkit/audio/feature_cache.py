@@ -14,6 +14,7 @@ from sasvkit.kaldi.columns import encode, find, find_numbers
 from sasvkit.kaldi.datadir import DataDir
 
 NO_ENTRY = -1
+HAS_PAUSES = -2  # the entry is current, but pauses can be left out only of the audio
 
 
 def index_path(ark: Path) -> Path:
@@ -24,12 +25,13 @@ def index_path(ark: Path) -> Path:
 class ArkIndex:
     """What sasvkit stores beside an ark: for each utterance, the signature of its audio and its offset in the ark.
 
-    Unusable audio has the offset NO_ENTRY.
+    Unusable audio has the offset NO_ENTRY. `pauses` has each utterance's longest pause in samples, if they are known.
     """
 
     signatures: np.ndarray
     offsets: np.ndarray
     ark_bytes: int
+    pauses: np.ndarray | None
 
     @classmethod
     def read(cls, ark: Path) -> "ArkIndex | None":
@@ -37,15 +39,22 @@ class ArkIndex:
         if not index_path(ark).is_file() or not ark.is_file():
             return None
         record, arrays = FeatureIndex.read_with_arrays(index_path(ark))
-        return cls(arrays["signatures"], arrays["offsets"], record.bytes)
+        return cls(arrays["signatures"], arrays["offsets"], record.bytes, arrays.get("pauses"))
 
     def write(self, ark: Path) -> None:
         arrays = {"signatures": self.signatures, "offsets": self.offsets}
+        if self.pauses is not None:
+            arrays["pauses"] = self.pauses
         FeatureIndex(bytes=self.ark_bytes).write_with_arrays(index_path(ark), arrays)
 
-    def offsets_of(self, signatures: np.ndarray) -> np.ndarray:
+    def offsets_of(self, signatures: np.ndarray, max_pause: int | None) -> np.ndarray:
         entries = find_numbers(signatures, self.signatures)
-        return np.where(entries >= 0, self.offsets[entries], NO_ENTRY)
+        if max_pause is None:
+            return np.where(entries >= 0, self.offsets[entries], NO_ENTRY)
+        if self.pauses is None:
+            return np.full(len(signatures), NO_ENTRY)
+        offsets = np.where(self.pauses[entries] > max_pause, HAS_PAUSES, self.offsets[entries])
+        return np.where(entries >= 0, offsets, NO_ENTRY)
 
 
 @dataclass
@@ -57,7 +66,7 @@ class CachedFeatures:
     offsets: np.ndarray
 
     @classmethod
-    def find(cls, data: DataDir, rows: np.ndarray) -> "CachedFeatures":
+    def find(cls, data: DataDir, rows: np.ndarray, max_pause: int | None = None) -> "CachedFeatures":
         cached = cls([], np.zeros(len(data), np.int32), np.full(len(data), NO_ENTRY, np.int64))
         if not data.has("feats.scp"):
             return cached
@@ -72,7 +81,7 @@ class CachedFeatures:
             members = np.flatnonzero(ark_numbers == number)
             index = ArkIndex.read(ark)
             if index is not None:
-                cached.offsets[rows[members]] = index.offsets_of(data.signatures(rows[members]))
+                cached.offsets[rows[members]] = index.offsets_of(data.signatures(rows[members]), max_pause)
             elif ark.exists():  # other tools' features are never used, but a damaged or hostile ark is refused
                 first = members[0]
                 list(read_entries([(data[rows[first]].id, locations[first].as_py())]))
@@ -83,7 +92,7 @@ class CachedFeatures:
 
     def read(self, row: int, name: str) -> np.ndarray | None:
         """The utterance's frames (T, 80), or None if they are not cached."""
-        if self.offsets[row] == NO_ENTRY:
+        if self.offsets[row] in (NO_ENTRY, HAS_PAUSES):
             return None
         ark = self.arks[self.ark_numbers[row]]
         [(_, frames)] = read_entries([(name, f"{ark}:{self.offsets[row]}")])

@@ -8,12 +8,15 @@ from sasvkit.kaldi.datadir import DataDir
 
 
 class Signals:
-    """Gives a row's cached frames (T, 80), or its samples (N,) if there are none or the `waveform` is needed."""
+    """Gives a row's cached frames (T, 80), or its samples (N,) if there are none or they will not do.
 
-    def __init__(self, data: DataDir, rows: np.ndarray, waveform: bool) -> None:
+    They will not do for a model that reads the `waveform`, or for audio with a pause of over `max_pause` samples.
+    """
+
+    def __init__(self, data: DataDir, rows: np.ndarray, waveform: bool, max_pause: int | None = None) -> None:
         data.check_pipes(rows)
         self.data = data
-        self._cached = None if waveform else CachedFeatures.find(data, rows)
+        self._cached = None if waveform else CachedFeatures.find(data, rows, max_pause)
         self._narrowband: set[int] = set()
 
     def __call__(self, row: int) -> np.ndarray:

@@ -68,6 +68,7 @@ class ModelConfig(Section):
 class AudioConfig(Section):
     window: Annotated[int, Field(ge=4000, le=480_000)] = 64_600
     scoring: Literal["whole", "first"] = "whole"
+    keep_pauses: bool = False
 
 
 class WarmupConfig(Section):

@@ -241,6 +241,7 @@ class ImportRequest(Fields):
     genuine_label: str | None = None
     window: int | None = None
     first_only: bool = False
+    keep_pauses: bool = False
 
 
 class FileState(Fields):
@@ -292,6 +293,7 @@ class EmbeddingIndex(Record):
 
     branch: str
     ark: str | None
+    keeps_pauses: bool = True
 
 
 class CohortRecord(Record):
@@ -415,7 +417,8 @@ class FusionRecord(Record):
     """fusion.json: a rule with all that dev decided.
 
     `ensembles` has the weights of the "asv" and of the "cm" branches; where it has none, they are averaged.
-    `named_branches` says that the user chose the branches, so that a later `fuse` keeps to them.
+    `named_branches` says that the user chose the branches, so that a later `fuse` keeps to them. `cm_spread` is the
+    scale of the lower tail of genuine speech's CM scores.
     """
 
     method: str
@@ -428,6 +431,7 @@ class FusionRecord(Record):
     dev: FusionDev
     ensembles: dict[str, Ensemble] = {}
     named_branches: bool = False
+    cm_spread: float = 1.0
 
 
 class FusionSidecar(FusionRecord):

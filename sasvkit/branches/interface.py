@@ -129,6 +129,7 @@ class Embedder(ABC):
 
     names: Sequence[str]
     precision: str = "fp32"
+    max_pause: int | None = None  # in samples; longer pauses are left out
     reads_filterbanks: bool = False  # whether a signal may be cached log-mel frames (F, 80) in place of samples
 
     @abstractmethod
@@ -143,6 +144,11 @@ class AudioBranch(Branch):
     @abstractmethod
     def load(cls, wanted: Sequence[Self], others: Sequence[Self], options: ModelOptions) -> list[Embedder]:
         """Embedders for `wanted`. They also serve those of `others` that can share a model with them."""
+
+    @property
+    @abstractmethod
+    def keeps_pauses(self) -> bool:
+        """Whether its own settings make it hear long pauses."""
 
     def accepted_precisions(self, asked: str) -> tuple[str, ...]:
         """The precisions of stored embeddings that will do when `--precision` is `asked`."""

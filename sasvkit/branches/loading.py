@@ -9,19 +9,19 @@ import numpy as np
 from sasvkit.base.errors import SasvkitError
 from sasvkit.branches.interface import AudioBranch, Embedder
 from sasvkit.branches.options import ModelOptions
-from sasvkit.scoring.pooling import Embedded
+from sasvkit.scoring.pooling import WindowOutputs
 
 
-def embed(embedder: Embedder, signals: Iterable[np.ndarray], names: Sequence[str]) -> dict[str, Embedded]:
-    """Each named branch's pooled and checked outputs."""
-    pooled = {name: windows.pooled() for name, windows in embedder(signals, names).items()}
-    for name, outputs in pooled.items():
-        finite = np.isfinite(outputs.embeddings.sum(axis=1) + outputs.scores)
+def embed(embedder: Embedder, signals: Iterable[np.ndarray], names: Sequence[str]) -> dict[str, WindowOutputs]:
+    """Each named branch's checked outputs."""
+    outputs = embedder(signals, names)
+    for name, windows in outputs.items():
+        finite = np.isfinite(windows.embeddings.sum(axis=1) + windows.scores)
         if not finite.all():
             raise SasvkitError(
-                f"the branch {name} gives NaN for {np.count_nonzero(~finite)} recordings; train or import it again."
+                f"the branch {name} gives NaN for {np.count_nonzero(~finite)} windows; train or import it again."
             )
-    return pooled
+    return outputs
 
 
 class LoadedBranches:
@@ -54,8 +54,8 @@ class LoadedBranches:
             served[self._embedders[branch.name]].append(branch.name)
         return served
 
-    def embed(self, branches: Sequence[AudioBranch], signals: Sequence[np.ndarray]) -> dict[str, Embedded]:
-        outputs: dict[str, Embedded] = {}
+    def embed(self, branches: Sequence[AudioBranch], signals: Sequence[np.ndarray]) -> dict[str, WindowOutputs]:
+        outputs: dict[str, WindowOutputs] = {}
         for embedder, names in self.embedders(branches).items():
             outputs |= embed(embedder, signals, names)
         return outputs

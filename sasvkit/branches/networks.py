@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ class NetworkEmbedder(Embedder):
         self.runner = runner
         self.names = names
         self.precision = runner.runtime.precision
+        self.max_pause = runner.windowing.max_pause
         self.reads_filterbanks = not runner.windowing.waveform
 
     def __call__(self, signals: Iterable[np.ndarray], names: Sequence[str]) -> dict[str, WindowOutputs]:
@@ -119,6 +120,8 @@ def load_embedders(
         by_windowing: dict[Windowing, dict[str, BranchNetwork]] = defaultdict(dict)
         for branch in group.branches:
             network = load_network(branch)
+            if options.keep_pauses:
+                network.windowing = replace(network.windowing, max_pause=None)
             by_windowing[network.windowing][branch.name] = network
         for networks in by_windowing.values():
             embedders.append(NetworkEmbedder(NetworkRunner(networks, backbone, runtime, prompts), list(networks)))

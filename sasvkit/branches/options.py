@@ -12,7 +12,8 @@ PRECISIONS = ("fp32", "bf16", "int8")
 class ModelOptions:
     """`backbones` are folders or hub ids to use in place of those that the branches name, with the same weights.
 
-    With `allow_code`, a branch from elsewhere may run the Python function that it names.
+    With `allow_code`, a branch from elsewhere may run the Python function that it names. With `keep_pauses`, every
+    branch hears long pauses too.
     """
 
     device: str = "auto"
@@ -20,6 +21,7 @@ class ModelOptions:
     compile: bool | str | None = None  # None leaves it to the size of the job; "auto" compiles on a GPU only
     backbones: tuple[str, ...] = ()
     allow_code: bool = False
+    keep_pauses: bool = False
 
     def __post_init__(self) -> None:
         if self.precision not in ("auto", *PRECISIONS):

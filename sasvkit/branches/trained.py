@@ -43,7 +43,8 @@ class TrainedFiles(Branch):
     def digest(self) -> str:
         weights = file_digest(self.files.weights_path)
         audio = self.config.audio
-        return digest(self.task, weights, audio.window, audio.scoring, self.config.model.shared_layers)
+        parts = [self.task, weights, audio.window, audio.scoring, self.config.model.shared_layers]
+        return digest(*parts, "keeps pauses") if audio.keep_pauses else digest(*parts)
 
     @property
     def summary(self) -> Summary:
@@ -59,6 +60,10 @@ class TrainedBranch(TrainedFiles, AudioBranch):
         from sasvkit.branches.networks import load_embedders
 
         return load_embedders(wanted, others, options)
+
+    @property
+    def keeps_pauses(self) -> bool:
+        return self.config.audio.keep_pauses
 
     def copy_to(self, folder: Path) -> None:
         target = BranchFolder(folder)

@@ -9,6 +9,7 @@ from sasvkit.cli.options import (
     BackboneSource,
     Channel,
     Device,
+    KeepPauses,
     Overwrite,
     Precision,
     SpeakersFolder,
@@ -20,6 +21,7 @@ def enroll(
     speaker: Annotated[str, Argument(help="The speaker's name, without spaces.")],
     recordings: Annotated[list[Path], Argument(help="Genuine speech of that speaker.")],
     channel: Channel = None,
+    keep_pauses: KeepPauses = False,
     exp: SystemSource = "exp",
     speakers: SpeakersFolder = None,
     overwrite: Overwrite = False,
@@ -31,6 +33,14 @@ def enroll(
     """Store a speaker for `verify --speaker`."""
     from sasvkit import load
 
-    system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers, allow_code=allow_code)
+    system = load(
+        exp,
+        device=device,
+        precision=precision,
+        backbone=backbone,
+        speakers=speakers,
+        allow_code=allow_code,
+        keep_pauses=keep_pauses,
+    )
     system.enroll(speaker, recordings, overwrite=overwrite, channel=channel)
     log(f"Enrolled {speaker} in {system.speakers.folder} from {len(recordings)} recordings.")

@@ -17,6 +17,7 @@ from sasvkit.cli.options import (
     Exp,
     Job,
     Jobs,
+    KeepPauses,
     Precision,
 )
 
@@ -35,6 +36,7 @@ def extract(
         bool, Option("--skip-unusable", help="Filterbanks only: list bad audio and go on.")
     ] = False,
     channel: Channel = None,
+    keep_pauses: KeepPauses = False,
     job: Job = None,
     jobs: Jobs = None,
     device: Device = "auto",
@@ -57,7 +59,7 @@ def extract(
     shard, experiment = Shard.of(job, jobs), Experiment(exp)
     chosen = experiment.with_inputs(experiment.branches(branches)) if branches else []
     extractor = Extractor(
-        experiment, chosen, ModelOptions(device, precision, compile, tuple(backbone or ()), allow_code)
+        experiment, chosen, ModelOptions(device, precision, compile, tuple(backbone or ()), allow_code, keep_pauses)
     )
     for directory in [DataDir.read(folder, allow_pipes, channel) for folder in data]:
         if branches:

@@ -32,6 +32,7 @@ Channel = Annotated[
 AllowCode = Annotated[
     bool, Option("--allow-code", help="Run the Python function that a config, or a branch from elsewhere, names.")
 ]
+KeepPauses = Annotated[bool, Option("--keep-pauses", help="Hear all of the audio, with no speech detection.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 Job = Annotated[int | None, Option(help="Do only job J of --nj N, counted from 1.")]

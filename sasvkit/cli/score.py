@@ -15,6 +15,7 @@ from sasvkit.cli.options import (
     Compile,
     Device,
     Exp,
+    KeepPauses,
     Precision,
 )
 
@@ -35,6 +36,7 @@ def score(
     cohort: Annotated[Path | None, Option(help="The cohort's data directory. Unset, data/train.")] = None,
     columns: Columns = None,
     channel: Channel = None,
+    keep_pauses: KeepPauses = False,
     exp: Exp = EXP,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -48,7 +50,7 @@ def score(
     from sasvkit.experiment.folder import Experiment
     from sasvkit.stages import score as stage
 
-    models = ModelOptions(device, precision, compile, tuple(backbone or ()), allow_code)
+    models = ModelOptions(device, precision, compile, tuple(backbone or ()), allow_code, keep_pauses)
     options = stage.ScoreOptions(data, output, as_norm, cohort, columns, channel, allow_pipes)
     for written in stage.score(Experiment(exp), branches, trials, models, options):
         log(f"Wrote {written}")

@@ -9,6 +9,7 @@ from sasvkit.cli.options import (
     Channel,
     Device,
     Json,
+    KeepPauses,
     Precision,
     SpeakersFolder,
     SystemSource,
@@ -29,6 +30,7 @@ def verify(
     ] = "strict",
     all_scores: Annotated[bool, Option("--all-scores", help="Run ASV even where the CM alone decides.")] = False,
     channel: Channel = None,
+    keep_pauses: KeepPauses = False,
     exp: SystemSource = "exp",
     speakers: SpeakersFolder = None,
     device: Device = "auto",
@@ -41,7 +43,15 @@ def verify(
     from sasvkit import load
     from sasvkit.report.decisions import decisions_json, decisions_table
 
-    system = load(exp, device=device, precision=precision, backbone=backbone, speakers=speakers, allow_code=allow_code)
+    system = load(
+        exp,
+        device=device,
+        precision=precision,
+        backbone=backbone,
+        speakers=speakers,
+        allow_code=allow_code,
+        keep_pauses=keep_pauses,
+    )
     decisions = system.verify(
         tests, enroll or None, speaker=speaker, channel=channel, operating_point=operating_point, all_scores=all_scores
     )

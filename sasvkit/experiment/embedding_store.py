@@ -66,9 +66,10 @@ class EmbeddingStore:
     The caller holds the lock of `folder`.
     """
 
-    def __init__(self, folder: Path, branch_digest: str) -> None:
+    def __init__(self, folder: Path, branch_digest: str, keeps_pauses: bool) -> None:
         self.folder = folder
         self.branch_digest = branch_digest
+        self.keeps_pauses = keeps_pauses
         self.ark = folder / "embeddings.ark"
         self.scp = folder / "embeddings.scp"
         self.parts = folder / "parts"
@@ -78,7 +79,7 @@ class EmbeddingStore:
         if not index_path.is_file():
             return None
         index, arrays = EmbeddingIndex.read_with_arrays(index_path)
-        if index.branch != self.branch_digest:
+        if (index.branch, index.keeps_pauses) != (self.branch_digest, self.keeps_pauses):
             return None
         if index.ark != file_digest(ark):
             log(f"{ark} is cut short or was changed, so it is not used; extracting again.")
@@ -93,7 +94,8 @@ class EmbeddingStore:
         arrays = {name: getattr(embeddings, name)[rows] for name in _INDEX_ARRAYS}
         with replacing(ark.with_suffix(".index")) as new_index, replacing(ark) as new_ark:
             offsets = write_ark(new_ark, zip(ids, vectors))
-            EmbeddingIndex(branch=self.branch_digest, ark=file_digest(new_ark)).write_with_arrays(new_index, arrays)
+            index = EmbeddingIndex(branch=self.branch_digest, ark=file_digest(new_ark), keeps_pauses=self.keeps_pauses)
+            index.write_with_arrays(new_index, arrays)
         return offsets
 
     def read(self) -> StoredEmbeddings:

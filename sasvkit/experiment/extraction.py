@@ -46,7 +46,7 @@ class _PartReader:
         from sasvkit.audio.signals import Signals  # the decoder is not imported where all embeddings are stored
 
         self._rows = request.rows
-        self._signals = Signals(request.data, request.rows, not embedder.reads_filterbanks)
+        self._signals = Signals(request.data, request.rows, not embedder.reads_filterbanks, embedder.max_pause)
         self._faults: list[str] = []
         self._pending = filter(None, prefetch(self._read, range(len(request.rows)), reading_threads()))
         self._next = next(self._pending, None)
@@ -99,7 +99,7 @@ def _embed_into(stores: dict[str, EmbeddingStore], embedder: Embedder, request: 
             done = request.take(positions)
             precisions = np.full(len(positions), PRECISIONS.index(embedder.precision), np.uint8)
             for name, store in stores.items():
-                own = outputs[name]
+                own = outputs[name].pooled()
                 with locked(store.folder):
                     store.add(StoredEmbeddings(done.ids, own.embeddings, own.scores, done.signatures, precisions))
     reader.finish()
@@ -116,9 +116,9 @@ class Extractor:
         for branch in self.branches:
             branch.require_current(options)
 
-    def store(self, branch: Branch, data: DataDir) -> EmbeddingStore:
+    def store(self, branch: AudioBranch, data: DataDir) -> EmbeddingStore:
         folder = self.experiment.root / branch.name / self.experiment.name_for(data.path)
-        return EmbeddingStore(folder, branch.digest)
+        return EmbeddingStore(folder, branch.digest, branch.keeps_pauses or self.options.keep_pauses)
 
     def _look_up(self, branch: AudioBranch, request: _Request) -> EmbeddingTable:
         """A row is -1 where the store has no current embedding. Once it has all, its parts are merged."""

@@ -98,9 +98,7 @@ class Experiment:
         """The named branches, or else all finished ones. There is at least one."""
         found = [self.branch(name) for name in dict.fromkeys(names)] if names else self.finished_branches()
         if not found:
-            raise SasvkitError(
-                f"{self.root} holds no finished branch; train or import one (stage 3), or give --exp."
-            )
+            raise SasvkitError(f"{self.root} holds no finished branch; train or import one (stage 3), or give --exp.")
         return found
 
     def with_inputs(self, branches: Sequence[Branch]) -> list[Branch]:

@@ -79,7 +79,9 @@ def pair(trials: Trials, folders: Sequence[Path]) -> Pairing:
 def _find_file(name: str, folders: Sequence[Path]) -> str | None:
     for folder in folders:
         path = os.path.abspath(folder / name)
-        if os.path.exists(path) and not os.path.isdir(path) and not path.endswith("|"):  # such a name would be run as a command
+        if (
+            os.path.exists(path) and not os.path.isdir(path) and not path.endswith("|")
+        ):  # such a name would be run as a command
             return path
     return None
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from sasvkit.audio.frames import MEL_BINS
-from sasvkit.audio.windows import Windowing
+from sasvkit.audio.windows import LONG_PAUSE, Windowing
 from sasvkit.base.config import Config
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import BackboneInfo
@@ -53,7 +53,9 @@ class BranchNetwork(nn.Module):
         self.prompts = Prompts(model.prompts, prompted_layers, self.width) if prompted_layers else None
 
         waveform = backbone.waveform if backbone else self.head.reads_samples
-        self.windowing = Windowing(config.audio.window, waveform, first_only=config.audio.scoring == "first")
+        audio = config.audio
+        max_pause = None if audio.keep_pauses else LONG_PAUSE
+        self.windowing = Windowing(audio.window, waveform, first_only=audio.scoring == "first", max_pause=max_pause)
 
     def prepare_prompts(self, backbone: Backbone | None) -> list[Prepared]:
         """The work on each layer's prompts that needs no audio: once a step in training, once a load in inference."""

@@ -31,6 +31,20 @@ class WindowOutputs:
     embeddings: np.ndarray
     scores: np.ndarray
 
+    def recordings(self) -> list["WindowOutputs"]:
+        """Each recording's own outputs."""
+        ends = self.counts.cumsum()
+        parts = [slice(end - count, end) for count, end in zip(self.counts, ends)]
+        return [
+            WindowOutputs(self.counts[[number]], self.bounds[part], self.embeddings[part], self.scores[part])
+            for number, part in enumerate(parts)
+        ]
+
+    def nearest(self, bounds: np.ndarray) -> np.ndarray:
+        """For each of the other windows `bounds` (V, 2) of one recording, the own window whose middle is nearest."""
+        middles = self.bounds.mean(axis=1)
+        return ((middles[1:] + middles[:-1]) / 2).searchsorted(bounds.mean(axis=1))
+
     def pooled(self) -> Embedded:
         """The mean embedding and the lowest score of each recording, so that no genuine part hides a spoofed one."""
         first_windows = self.counts.cumsum() - self.counts

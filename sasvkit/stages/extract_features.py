@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sasvkit.audio.feature_cache import NO_ENTRY, ArkIndex, index_path
 from sasvkit.audio.frames import FRAME_SHIFT, MEL_BINS
+from sasvkit.audio.pauses import longest_pause
 from sasvkit.audio.read import read_audio, report_narrowband
 from sasvkit.base.console import log, progress
 from sasvkit.base.errors import AudioError, SasvkitError
@@ -39,6 +40,7 @@ def _write_features(
 ) -> None:
     """Write one ark and its index."""
     is_written = np.zeros(len(rows), bool)
+    pauses = np.zeros(len(data), np.int64)
     narrowband: list[str] = []
 
     def compute(row: int) -> np.ndarray | AudioError:
@@ -48,6 +50,7 @@ def _write_features(
             return error
         if audio.is_narrowband:
             narrowband.append(data[row].id)
+        pauses[row] = longest_pause(audio.samples)
         return long_log_mel(audio.samples)
 
     def entries() -> Iterator[tuple[str, np.ndarray]]:
@@ -66,16 +69,16 @@ def _write_features(
     written_offsets = write_ark(ark, entries())
     offsets = np.full(len(rows), NO_ENTRY)
     offsets[is_written] = written_offsets
-    ArkIndex(signatures, offsets, ark.stat().st_size).write(ark)
+    ArkIndex(signatures, offsets, ark.stat().st_size, pauses[rows]).write(ark)
     report_narrowband(sorted(narrowband))
 
 
 def _current_index(ark: Path, signatures: np.ndarray) -> ArkIndex | None:
     """The ark's index, if the ark is whole and was made from audio with these signatures."""
     index = ArkIndex.read(ark)
-    if index and index.ark_bytes == ark.stat().st_size and np.array_equal(index.signatures, signatures):
-        return index
-    return None
+    if index is None or index.pauses is None or index.ark_bytes != ark.stat().st_size:
+        return None
+    return index if np.array_equal(index.signatures, signatures) else None
 
 
 def _estimate_bytes(data: DataDir, rows: np.ndarray) -> float:

@@ -66,7 +66,9 @@ def request_of(config: Config) -> ImportRequest | None:
     """None if the config names no pretrained model."""
     if config.pretrained.model is None:
         return None
-    request = ImportRequest(**config.pretrained.model_dump(), first_only=config.audio.scoring == "first")
+    request = ImportRequest(**config.pretrained.model_dump())
+    request.first_only = config.audio.scoring == "first"
+    request.keep_pauses = config.audio.keep_pauses
     request.model = absolute_source(request.model)
     return request
 

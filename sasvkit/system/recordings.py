@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sasvkit.audio.read import SAMPLE_RATE, Audio, from_array, read_file, report_narrowband
+from sasvkit.audio.speech import find_speech
 from sasvkit.base.errors import AudioError, SasvkitError
 from sasvkit.base.parallel import prefetch, reading_threads
 
@@ -34,6 +35,13 @@ def _require_sound(samples: np.ndarray, name: str) -> None:
         raise AudioError(f"{name} has {seconds:.2f} s of sound, under {MIN_SOUND_SECONDS} s; use more speech.")
 
 
+def _require_speech(samples: np.ndarray, name: str) -> None:
+    """A tone or a noise would get scores too, and they would mean nothing."""
+    run_seconds = np.diff(find_speech(samples)) / SAMPLE_RATE
+    if run_seconds.max(initial=0) < MIN_SOUND_SECONDS:
+        raise AudioError(f"{name} holds no speech, or less than a word; use a recording of someone speaking.")
+
+
 @dataclass
 class Group:
     """Some recordings' names for messages, and their 16 kHz samples."""
@@ -47,11 +55,15 @@ class Group:
 
 @dataclass(frozen=True)
 class RecordingReader:
-    """`sample_rate` is that of bare arrays. Recordings that decide about a speaker need `needs_sound`."""
+    """`sample_rate` is that of bare arrays. Recordings that decide about a speaker have `needs_sound`.
+
+    They have `needs_speech` too, unless speech detection is turned off.
+    """
 
     sample_rate: int | None = None
     channel: int | None = None
     needs_sound: bool = False
+    needs_speech: bool = False
     expects_narrowband: bool = False
 
     def _read(self, named: tuple[str, Recording]) -> Audio:
@@ -65,6 +77,8 @@ class RecordingReader:
             audio = from_array(samples, rate, name, self.channel)
         if self.needs_sound:
             _require_sound(audio.samples, name)
+        if self.needs_speech:
+            _require_speech(audio.samples, name)
         return audio
 
     def groups(self, audio: Any) -> Iterator[Group]:

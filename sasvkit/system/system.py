@@ -1,7 +1,7 @@
 """A finished system: embed, detect, enrol and verify. The CLI and the Python API are both this class."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,16 +11,17 @@ import numpy as np
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import FusionRecord
-from sasvkit.branches.interface import AudioBranch, EmbeddingTable, TrialInputs, audio_branches
+from sasvkit.branches.interface import AudioBranch, audio_branches
 from sasvkit.branches.loading import LoadedBranches
 from sasvkit.branches.options import ModelOptions
 from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.fusion import current_fusion
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.scoring.as_norm import Cohort
-from sasvkit.scoring.pairing import Pairing, mean_embedding
-from sasvkit.scoring.pooling import Embedded
+from sasvkit.scoring.pairing import mean_embedding
+from sasvkit.scoring.pooling import Embedded, WindowOutputs
 from sasvkit.system.decision import Decision, Judge
+from sasvkit.system.recording_scores import RecordingScorer, by_recording
 from sasvkit.system.recordings import Batch, Group, Recording, RecordingReader, is_single
 from sasvkit.system.speakers import Speakers, Voiceprint
 
@@ -37,6 +38,7 @@ class System:
         if not speakers and Path(source).is_dir():
             self._speakers_folder = self.experiment.root / "speakers"
         backbones = tuple(os.path.abspath(name) if os.path.isdir(name) else name for name in options.backbones)
+        self._keep_pauses = options.keep_pauses
         self._branches = {branch.name: branch for branch in self.experiment.branches()}
 
         record = FusionRecord.read(self.experiment.fusion_path)
@@ -82,11 +84,14 @@ class System:
             raise SasvkitError(f"the system has {len(names)} {tasks[0]} branches; name one with branch=...")
         return self._audio_branch(names[0])
 
-    def _reader(self, sample_rate: int | None, channel: int | None, needs_sound: bool = False) -> RecordingReader:
-        return RecordingReader(sample_rate, channel, needs_sound, self._expects_narrowband)
+    def _reader(self, sample_rate: int | None, channel: int | None, decides: bool = False) -> RecordingReader:
+        """Recordings on which the system `decides` must hold speech."""
+        branches = self._fused_branches(*SPEAKER_TASKS, "cm") if decides else []
+        detects_speech = not self._keep_pauses and not all(branch.keeps_pauses for branch in branches)
+        return RecordingReader(sample_rate, channel, decides, detects_speech, self._expects_narrowband)
 
     def _outputs(self, branch: AudioBranch, audio: Any, reader: RecordingReader) -> list[Embedded]:
-        return [self._models.embed([branch], group.signals)[branch.name] for group in reader.groups(audio)]
+        return [self._models.embed([branch], group.signals)[branch.name].pooled() for group in reader.groups(audio)]
 
     def embed(
         self,
@@ -120,32 +125,27 @@ class System:
         scores = np.concatenate([part.scores for part in parts])
         return float(scores[0]) if is_single(audio) else scores
 
-    def _cm_scores(self, outputs: Mapping[str, Embedded]) -> np.ndarray | None:
-        """The system's CM score (N,) of each recording; None if it has no CM."""
-        scores = {branch.name: outputs[branch.name].scores for branch in self._fused_branches("cm")}
-        return self.fusion.join("cm", scores) if scores else None
+    @cached_property
+    def _scorer(self) -> RecordingScorer:
+        names = {name: fused.cohort for name, fused in self.fusion.branches.items() if fused.cohort}
+        cohorts = {name: Cohort.read(self._branches[name].folder, cohort) for name, cohort in names.items()}
+        return RecordingScorer(self.fusion, self._fused_branches(*SPEAKER_TASKS), self._fused_branches("cm"), cohorts)
 
-    def _refuse_spoofed(self, names: Sequence[str], outputs: Mapping[str, Embedded]) -> None:
-        scores = self._cm_scores(outputs)
-        if scores is None:
-            return
-        threshold = self.fusion.equal_error_thresholds["cm"]
-        for name, score in zip(names, scores):
-            if score <= threshold:
-                raise SasvkitError(
-                    f"the enrolment {name} seems spoofed (CM score {score:.2f}, threshold {threshold:.2f}); "
-                    "enrol with genuine speech."
-                )
+    def _hear(self, branches: Sequence[AudioBranch], group: Group) -> list[dict[str, WindowOutputs]]:
+        """Each recording's outputs, by branch."""
+        if not group.names:
+            return []
+        return by_recording(self._models.embed(branches, group.signals), len(group.names))
 
     def _voiceprint(self, audio: Recording | Batch, reader: RecordingReader) -> Voiceprint:
         """Each speaker branch's mean embedding of the enrolment audio, none of which may be spoofed."""
-        speaker_branches = self._fused_branches(*SPEAKER_TASKS)
-        embeddings: dict[str, list[np.ndarray]] = {branch.name: [] for branch in speaker_branches}
+        scorer, judge = self._scorer, self.judge()
+        embeddings: dict[str, list[np.ndarray]] = {branch.name: [] for branch in scorer.speaker_branches}
         for group in reader.groups(audio):
-            outputs = self._models.embed([*speaker_branches, *self._fused_branches("cm")], group.signals)
-            self._refuse_spoofed(group.names, outputs)
-            for name, parts in embeddings.items():
-                parts.append(outputs[name].embeddings)
+            for name, outputs in zip(group.names, self._hear([*scorer.speaker_branches, *scorer.cm_branches], group)):
+                judge.check_enrolment(name, scorer.cm(outputs))
+                for branch, parts in embeddings.items():
+                    parts.append(outputs[branch].pooled().embeddings)
         return {name: mean_embedding(np.concatenate(parts)) for name, parts in embeddings.items()}
 
     def enroll(
@@ -160,39 +160,22 @@ class System:
         """Store a speaker for `verify(..., speaker=name)`."""
         self.judge()  # refuses a system that could not decide
         self.speakers.check_new(name, overwrite)
-        voiceprint = self._voiceprint(audio, self._reader(sample_rate, channel, needs_sound=True))
+        voiceprint = self._voiceprint(audio, self._reader(sample_rate, channel, decides=True))
         self.speakers.put(name, voiceprint, overwrite)
 
-    @cached_property
-    def _cohorts(self) -> dict[str, Cohort]:
-        names = {name: fused.cohort for name, fused in self.fusion.branches.items() if fused.cohort}
-        return {name: Cohort.read(self._branches[name].folder, cohort) for name, cohort in names.items()}
-
-    def _asv_scores(self, voiceprint: Voiceprint, group: Group) -> np.ndarray:
-        """The system's ASV score (N,) of each recording. The voiceprint stands first in each table, as an enrolment."""
-        branches = self._fused_branches(*SPEAKER_TASKS)
-        outputs = self._models.embed(branches, group.signals)
-        pairing = Pairing.against_first(len(group.names))
-
-        def embeddings(name: str) -> EmbeddingTable:
-            vectors = np.vstack([voiceprint[name], outputs[name].embeddings])
-            return EmbeddingTable(vectors, np.zeros(len(vectors), np.float32), np.arange(len(vectors)))
-
-        scores = {}
-        for branch in branches:
-            scores[branch.name] = branch.score(TrialInputs(pairing, embeddings, cohort=self._cohorts.get(branch.name)))
-        return self.fusion.join("asv", scores)
-
     def _decide(self, group: Group, voiceprint: Voiceprint, judge: Judge, all_scores: bool) -> list[Decision]:
-        cm = self._cm_scores(self._models.embed(self._fused_branches("cm"), group.signals))
-        undecided = list(range(len(group.names)))
-        if cm is not None and not all_scores:
-            undecided = np.flatnonzero(~judge.cm_decides_alone(cm)).tolist()
-        asv = {}
-        if undecided:
-            asv = dict(zip(undecided, self._asv_scores(voiceprint, group.take(undecided)).tolist()))
-        cm_scores = [None] * len(group.names) if cm is None else cm.tolist()
-        return [judge.decide(name, asv.get(number), cm_scores[number]) for number, name in enumerate(group.names)]
+        """The CM hears all recordings first, and then ASV those that it can still change."""
+        scorer = self._scorer
+        outputs = self._hear(scorer.cm_branches, group)
+        cm_scores = [scorer.cm(own) for own in outputs]
+        undecided = [n for n, cm in enumerate(cm_scores) if all_scores or cm is None or not judge.cm_decides_alone(cm)]
+        for number, own in zip(undecided, self._hear(scorer.speaker_branches, group.take(undecided))):
+            outputs[number] |= own
+        decisions = []
+        for number, (name, own, cm) in enumerate(zip(group.names, outputs, cm_scores)):
+            asv, window_asv = scorer.asv(voiceprint, own) if number in undecided else (None, None)
+            decisions.append(judge.decide(name, asv, cm, scorer.windows(own, window_asv, cm)))
+        return decisions
 
     @overload
     def verify(  # type: ignore[overload-overlap]
@@ -236,8 +219,7 @@ class System:
         if (enroll is None) == (speaker is None):
             raise SasvkitError("give either enrolment audio (--enroll) or an enrolled speaker (--speaker).")
         judge = self.judge(operating_point)
-        self._fused_branches(*SPEAKER_TASKS, "cm")  # refuses a system that cannot hear, before any audio is read
-        reader = self._reader(sample_rate, channel, needs_sound=True)
+        reader = self._reader(sample_rate, channel, decides=True)
         voiceprint = None if speaker is None else self.speakers.get(speaker)
         decisions = []
         for group in reader.groups(test):

@@ -122,7 +122,8 @@ class AudioPhases:
         )
 
     def _main_phase(self) -> Phase:
-        signals = Signals(self.dev.data, self.dev.rows, self.network.windowing.waveform)
+        windowing = self.network.windowing
+        signals = Signals(self.dev.data, self.dev.rows, windowing.waveform, windowing.max_pause)
 
         def read_dev(rows: np.ndarray, advance: Callable[[], None]) -> Iterator[np.ndarray]:
             for signal in prefetch(signals, rows, reading_threads()):

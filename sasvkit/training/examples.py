@@ -47,9 +47,11 @@ class AudioExamples:
     def __init__(self, train: TrainingSet, windowing: Windowing) -> None:
         self.train = train
         self.windowing = windowing
-        self.signals = [Signals(train.data, train.rows, windowing.waveform)]  # for each of `train.folders`
+        self.signals = [
+            Signals(train.data, train.rows, windowing.waveform, windowing.max_pause)
+        ]  # for each of `train.folders`
         for copies in train.copies:
-            self.signals.append(Signals(copies.data, copies.rows, windowing.waveform))
+            self.signals.append(Signals(copies.data, copies.rows, windowing.waveform, windowing.max_pause))
 
     def __len__(self) -> int:
         return len(self.train.rows)

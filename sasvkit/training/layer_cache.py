@@ -31,7 +31,8 @@ class LayerCache:
         self.runtime = runtime
         self.batch_size = inference_batch_size(windowing, runtime)
         info = backbone.info
-        self.folder = root / digest(FORMAT_VERSION, info.fingerprints, windowing.samples, runtime.precision)
+        name = digest(FORMAT_VERSION, info.fingerprints, windowing.samples, runtime.precision)
+        self.folder = root / (name if windowing.max_pause is None else f"{name}-{windowing.max_pause}")
         backbone_frames = windowing.frames // 2
         self.entry_bytes = info.depth * backbone_frames * info.width * BYTES_PER_VALUE
 
@@ -45,7 +46,7 @@ class LayerCache:
 
     def _write_entries(self, data: DataDir, paths: dict[int, Path]) -> dict[str, str]:
         """Write each row's entry to its path. Return the ids of the unusable utterances, with the reasons."""
-        signals = Signals(data, np.array(list(paths), int), self.windowing.waveform)
+        signals = Signals(data, np.array(list(paths), int), self.windowing.waveform, self.windowing.max_pause)
         unusable: dict[str, str] = {}
 
         def read_window(row: int) -> tuple[int, np.ndarray] | None:

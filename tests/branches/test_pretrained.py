@@ -10,6 +10,7 @@ import pytest
 from tests.branches.models import onnx_speaker, spoof_detector, tiny_transformer
 from tests.support import attempt, lines, refusal, run, save, scores, voice, write
 
+NO_VAD = "--set audio.keep_pauses=true"  # the generated voices are no speech to a detector
 VERIFY = "verify --json --enroll a.wav same.wav"
 
 
@@ -23,8 +24,8 @@ def system(prepared):
         "fake": voice(1, 2, True),
     }.items():
         save(f"{name}.wav", samples)
-    run("import-branch --branch asv --model", onnx_speaker("models/speaker.onnx"))
-    run(f"import-branch --branch cm --model {spoof_detector()}:score")
+    run("import-branch --branch asv --model", onnx_speaker("models/speaker.onnx"), NO_VAD)
+    run(f"import-branch --branch cm --model {spoof_detector()}:score", NO_VAD)
     run("score data/dev data/eval")
     run("fuse")
 
@@ -59,7 +60,7 @@ def test_every_command_works_with_no_training(tmp_path):
 def test_changed_weights_make_scores_thresholds_and_enrolments_stale(file):
     run("enroll ann a.wav")
     os.utime(file, (0, 0))
-    assert "already imported" in run("import-branch --branch asv --model models/speaker.onnx").err
+    assert "already imported" in run("import-branch --branch asv --model models/speaker.onnx", NO_VAD).err
     assert run("info --json").json["fusion"]["state"] == "current"
 
     onnx_speaker(file, seed=1)
@@ -67,8 +68,8 @@ def test_changed_weights_make_scores_thresholds_and_enrolments_stale(file):
     assert found["fusion"]["state"] == found["branches"]["asv"]["scores"]["dev"].replace("branch", "branch asv")
     assert "stale" in refusal(VERIFY) and "stale" in refusal("pack pack")
     assert "has changed" in refusal("score data/dev")
-    assert "--overwrite" in refusal("import-branch --branch asv --model models/speaker.onnx")
-    run("import-branch --branch asv --overwrite --model", onnx_speaker("models/speaker.onnx", seed=1))
+    assert "--overwrite" in refusal("import-branch --branch asv --model models/speaker.onnx", NO_VAD)
+    run("import-branch --branch asv --overwrite --model", onnx_speaker("models/speaker.onnx", seed=1), NO_VAD)
     run("score data/dev")
     run("fuse")
     assert "must enrol again" in refusal("verify --speaker ann same.wav")
@@ -78,7 +79,7 @@ def test_changed_weights_make_scores_thresholds_and_enrolments_stale(file):
 def test_a_failed_import_keeps_the_branch_and_the_same_weights_keep_their_scores():
     refusal("import-branch --branch asv --overwrite --model", write("broken.onnx", "text"))
     assert "--overwrite" in refusal("import-branch --branch asv --model", onnx_speaker("copy.onnx"))
-    run("import-branch --branch asv --overwrite --model copy.onnx")
+    run("import-branch --branch asv --overwrite --model copy.onnx", NO_VAD)
     Path("copy.onnx").unlink()
     assert run(VERIFY).json["accepted"]
 

@@ -9,6 +9,7 @@ import sasvkit
 from sasvkit.audio.read import read_file
 from sasvkit.kaldi.ark import read_vectors
 from sasvkit.models.inference import NetworkRunner
+from sasvkit.system.decision import CmScores
 from tests.support import RATE, attempt, lines, refusal, run, save, scores, shell, tiny_conformer, voice, write
 
 pytestmark = pytest.mark.usefixtures("finished")
@@ -143,11 +144,11 @@ def test_spoofed_is_the_reason_only_where_the_cm_says_so():
     thresholds = judge.fusion.equal_error_thresholds = {"asv": 0.4, "cm": 0.0}
     for asv in np.linspace(-1, 1, 41):
         for cm in thresholds["cm"] + np.linspace(-10, 10, 41):
-            decision = judge.decide("test", asv, cm)
+            decision = judge.decide("test", asv, CmScores(cm, np.array([cm])))
             reasons.add(decision.reason)
             assert (decision.reason == "spoofed") == (not decision.accepted and cm <= thresholds["cm"])
             assert decision.reason != "another speaker" or asv <= thresholds["asv"]
-            assert not judge.cm_decides_alone(np.array([cm]))[0] or decision.reason == "spoofed"
+            assert not judge.cm_decides_alone(CmScores(cm, np.array([cm]))) or decision.reason == "spoofed"
     assert reasons == {"same speaker", "another speaker", "spoofed", "inconclusive"}
 
 

@@ -3,7 +3,7 @@
 import shutil
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
@@ -23,6 +23,8 @@ RECORD = "pretrained.json"
 MODEL_FOLDER = "pretrained.files"  # the dot keeps it apart from the names of sets
 RATE = 16_000
 CM_WINDOW = 64_600  # a CM hears about four seconds at a time, so that genuine speech cannot hide a spoof
+# These models have learnt from whole recordings, and those of ASVspoof 2019 begin with up to two seconds of silence.
+LONG_PAUSE = 2 * RATE
 
 
 @dataclass
@@ -122,7 +124,7 @@ class PretrainedBranch(AudioBranch):
 
     def try_out(self, options: ModelOptions) -> None:
         """Refuse a model that fails on audio of two lengths, before it replaces anything."""
-        embedder = WindowEmbedder(self.name, self.load_model(options), self._windowing)
+        embedder = self._embedder(replace(options, keep_pauses=True))
         outputs = embedder([probe_signal(1.3), probe_signal(2.5)], [self.name])[self.name]
         if not np.isfinite(outputs.embeddings.sum() + outputs.scores.sum()) or not outputs.embeddings.any():
             raise SasvkitError(f"{self.record.source} gives NaN or only zeros; check that it is the right model.")
@@ -148,8 +150,18 @@ class PretrainedBranch(AudioBranch):
         return self.record.task
 
     @property
-    def _windowing(self) -> Windowing:
-        return Windowing(self.record.window, waveform=True, first_only=self.record.request.first_only)
+    def keeps_pauses(self) -> bool:
+        return self.record.request.keep_pauses
+
+    def _embedder(self, options: ModelOptions) -> WindowEmbedder:
+        windowing = Windowing(
+            self.record.window,
+            waveform=True,
+            first_only=self.record.request.first_only,
+            max_pause=None if self.keeps_pauses or options.keep_pauses else LONG_PAUSE,
+            joins_stretches=self.task == "asv",
+        )
+        return WindowEmbedder(self.name, self.load_model(options), windowing)
 
     @cached_property
     def changed_file(self) -> Path | None:
@@ -171,7 +183,7 @@ class PretrainedBranch(AudioBranch):
     @cached_property
     def digest(self) -> str:
         record = self.record
-        settings = [record.window, record.request.first_only, record.frontend, record.genuine_class]
+        settings = [record.window, record.request.first_only, self.keeps_pauses, record.frontend, record.genuine_class]
         return digest(record.kind, record.task, self.fingerprint, settings, self.changed_file is not None)
 
     @property
@@ -196,7 +208,7 @@ class PretrainedBranch(AudioBranch):
         embedders: list[Embedder] = []
         for branch in wanted:
             branch.require_current(options)
-            embedders.append(WindowEmbedder(branch.name, branch.load_model(options), branch._windowing))
+            embedders.append(branch._embedder(options))
         return embedders
 
     def accepted_precisions(self, asked: str) -> tuple[str, ...]:

@@ -51,6 +51,7 @@ class WindowEmbedder(Embedder):
         self.names = [name]
         self.model = model
         self.windowing = windowing
+        self.max_pause = windowing.max_pause
 
     def _run(self, batches: Iterator[np.ndarray]) -> list[Outputs]:
         first = list(islice(batches, self.model.threads))
