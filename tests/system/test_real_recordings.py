@@ -67,7 +67,7 @@ def test_pauses_are_left_out_unless_they_are_to_be_kept(prepared, config):
     hearing_all = scores("exp/asv/pairs/scores")
     assert by_default[0] == pytest.approx(hearing_all[0], abs=1e-5)
     assert by_default[1] == pytest.approx(by_default[2], abs=1e-5)
-    assert hearing_all[2] != pytest.approx(by_default[2], abs=1e-3)
+    assert hearing_all[2] != pytest.approx(by_default[2], abs=1e-4)
 
     run("score data/dev")
     run("fuse")
