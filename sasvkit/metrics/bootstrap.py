@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sasvkit.base.labels import NONTARGET, TARGET
+from sasvkit.base.labels import NONTARGET, SPOOF, TARGET
 from sasvkit.metrics.costs import CostModel
 from sasvkit.metrics.curve import Curve
-from sasvkit.metrics.measure import trial_metrics
+from sasvkit.metrics.measure import speaker_dcfs, trial_metrics
 from sasvkit.metrics.scored import Scored
 
 THRESHOLDS_PER_CLASS = 2000  # past that many distinct scores, the draws use quantiles as thresholds
@@ -47,10 +47,14 @@ def _resampled_curves(scored: Scored, speakers: np.ndarray, draws: int) -> Itera
 
 
 def trial_intervals(scored: Scored, speakers: np.ndarray, costs: CostModel, draws: int) -> Intervals:
-    """The intervals of min a-DCF and the EERs. `speakers` (N,) numbers each trial's claimed speaker."""
+    """The intervals of the minimum costs and the EERs. `speakers` (N,) numbers each trial's claimed speaker."""
     drawn = defaultdict(list)
+    has_spoofs = scored.counts[SPOOF] > 0
     for curve in _resampled_curves(scored, speakers, draws):
-        for key, value in trial_metrics(curve, costs).items():
+        figures = trial_metrics(curve, costs)
+        if not has_spoofs:
+            figures |= speaker_dcfs(curve)
+        for key, value in figures.items():
             drawn[key].append(value)
     return {key: np.percentile(values, [2.5, 97.5]).tolist() for key, values in drawn.items()}
 

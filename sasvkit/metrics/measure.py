@@ -27,6 +27,11 @@ METRICS = {
 TRIAL_EERS = {"sasv_eer": (NONTARGET, SPOOF), "sv_eer": (NONTARGET,), "spf_eer": (SPOOF,)}  # targets against these
 TRACK_1_KEYS = ("cm_eer", "min_dcf", "act_dcf", "cllr")
 TRACK_1_COSTS = CostModel("track 1", 0.95, 0, 0.05, 1, 0, 10)
+# For lists without spoofs: the minDCF of VoxCeleb's papers, and that of the VoxSRC challenges.
+SPEAKER_DCFS = {
+    "min_dcf_p01": CostModel("VoxCeleb", 0.01, 0.99, 0, 1, 1, 0),
+    "min_dcf_p05": CostModel("VoxSRC", 0.05, 0.95, 0, 1, 1, 0),
+}
 
 
 @dataclass
@@ -91,6 +96,13 @@ def trial_metrics(curve: Curve, costs: CostModel, threshold: float | None = None
     return figures
 
 
+def speaker_dcfs(curve: Curve) -> dict[str, float]:
+    """The minDCFs of targets against non-targets, if the curve has both."""
+    if not curve.count(TARGET) or not curve.count(NONTARGET):
+        return {}
+    return {key: float(curve.adcf(costs).min()) for key, costs in SPEAKER_DCFS.items()}
+
+
 def track_1_metrics(utterances: Scored, curve: Curve) -> dict[str, float]:
     """ASVspoof5's metrics of a CM alone. The actual DCF and Cllr read the scores as log-likelihood ratios."""
     bona_fide = utterances.scores[utterances.labels == TARGET]
@@ -141,6 +153,7 @@ def measure(
 ) -> Measurement:
     """a-DCF and the trial EERs are always measured, and the others if their group is in `metrics`.
 
+    Trials without spoofs also get the minDCFs of speaker verification.
     The actual a-DCF is taken at `threshold`. Without `asv_rates`, t-DCF takes them from the ASV scores, or else uses
     ASVspoof5's. `track_1` has the utterances on which the CM is judged, if they are not just those of the trials.
     """
@@ -152,6 +165,8 @@ def measure(
         curve = Curve.of(scored.scores, scored.labels)
         figures = trial_metrics(curve, costs, threshold[0] if threshold else None)
         found.update(figures)
+        if not curve.count(SPOOF):
+            result.figures.update(speaker_dcfs(curve))
         if _looks_reversed(curve, figures):
             result.reversed.append("scores")
 

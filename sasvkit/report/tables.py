@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sasvkit.metrics.breakdown import Breakdown
-from sasvkit.metrics.measure import METRICS, TRIAL_EERS, Measurement
+from sasvkit.metrics.measure import METRICS, SPEAKER_DCFS, TRIAL_EERS, Measurement
 from sasvkit.report.results import Result, main_results
 from sasvkit.report.text_table import TextTable
 
@@ -14,6 +14,8 @@ LABELS = {
     "sasv_eer": "SASV-EER",
     "sv_eer": "SV-EER",
     "spf_eer": "SPF-EER",
+    "min_dcf_p01": "minDCF(0.01)",
+    "min_dcf_p05": "minDCF(0.05)",
     "cm_eer": "CM-EER",
     "min_tdcf": "min t-DCF",
     "teer": "t-EER",
@@ -35,14 +37,14 @@ ASV_RATE_ORIGINS = {
 }
 
 
-def _number(value: float | None, key: str) -> str:
+def format_figure(value: float | None, key: str) -> str:
     if value is None:
         return "-"
     return f"{value:.2%}" if key.endswith("eer") else f"{value:.4f}"
 
 
 def cell(measured: Measurement, key: str) -> str:
-    return _number(measured.figures.get(key), key)
+    return format_figure(measured.figures.get(key), key)
 
 
 def _any_has(results: Sequence[Result], key: str) -> bool:
@@ -100,7 +102,7 @@ def _interval_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable
     for result, intervals in bounded:
         row = [result.system, result.set]
         for key in shown:
-            bounds = [_number(bound, key) for bound in intervals.get(key, [])]
+            bounds = [format_figure(bound, key) for bound in intervals.get(key, [])]
             row.append(" to ".join(bounds) or "-")
         rows.append(row)
     headers = ["System", "Set", *(LABELS[key] for key in shown)]
@@ -113,6 +115,8 @@ def _main_table(results: Sequence[Result], keys: Sequence[str], expected: Sequen
         thresholds = [result.measured.threshold for result in results if _any_has([result], "act_adcf")]
         origins = {origin for _, origin in filter(None, thresholds)}
         table.notes += [f"act a-DCF is at {THRESHOLD_ORIGINS[origin]}." for origin in sorted(origins)]
+    if any(LABELS[key] in table.headers for key in SPEAKER_DCFS):
+        table.notes.append("minDCF(P) is VoxCeleb's: the target prior is P, and both kinds of error cost 1.")
     return table
 
 
@@ -120,15 +124,16 @@ def summary_tables(results: Sequence[Result], metrics: Sequence[str], with_inter
     """The tables of the asked `metrics`, or else of all that could be had. The main one comes last."""
     if metrics:
         expected = [key for group in metrics for key in METRICS[group]]
-        keys = [key for key in LABELS if key in expected or key in TRIAL_EERS]
+        keys = [key for key in LABELS if key in expected or key in TRIAL_EERS or key in SPEAKER_DCFS]
     else:
         of_trials = any(result.scored.are_trials for result in results)
         expected = ["min_adcf", *TRIAL_EERS] if of_trials else ["cm_eer"]
         keys = list(LABELS)
+    main_keys = (*MAIN_KEYS, *SPEAKER_DCFS)
     tables = [
-        _tandem_table(results, [key for key in keys if key not in MAIN_KEYS], expected),
+        _tandem_table(results, [key for key in keys if key not in main_keys], expected),
         _interval_table(results, keys) if with_intervals else None,
-        _main_table(results, [key for key in keys if key in MAIN_KEYS], expected),
+        _main_table(results, [key for key in keys if key in main_keys], expected),
     ]
     return [table for table in tables if table]
 
