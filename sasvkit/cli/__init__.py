@@ -14,6 +14,7 @@ from sasvkit.cli import (
     config,
     enroll,
     evaluate,
+    evaluate_cm,
     export,
     extract,
     fuse,
@@ -42,7 +43,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     ],
     "Data": [validate_data.validate_data, augment.augment],
     "Using a system": [verify.verify, enroll.enroll, export.export, pack.pack],
-    "Experiments": [info.info, config.config, attach.attach, import_branch.import_branch],
+    "Experiments": [evaluate_cm.evaluate_cm, info.info, config.config, attach.attach, import_branch.import_branch],
 }
 
 app = typer.Typer(

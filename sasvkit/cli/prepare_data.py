@@ -26,7 +26,7 @@ def prepare_data(
         Path | None, Option(help="Corpora with a CM protocol: the audio's folder, if it lies elsewhere.")
     ] = None,
     label: Annotated[str | None, Option(help="cm-folder: bonafide or spoof, if all audio is of one class.")] = None,
-    subset: Annotated[str | None, Option(help="ASVspoof 2021: eval (the default), progress or hidden.")] = None,
+    subset: Annotated[str | None, Option(help="A CM protocol's subset. For ASVspoof 2021, eval if unset.")] = None,
     trim_silence: Annotated[
         bool, Option("--trim-silence", help="Leave out the silence before and after each utterance's speech.")
     ] = False,

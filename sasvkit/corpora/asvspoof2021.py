@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sasvkit.base.errors import SasvkitError
-from sasvkit.corpora.cm_sets import cm_set, find_audio
+from sasvkit.corpora.cm_sets import cm_set, find_audio, of_subset
 from sasvkit.corpora.protocols import CM_LAYOUTS, read_cm_protocol
 from sasvkit.corpora.sets import CorpusSet, Request
 
@@ -19,10 +18,7 @@ def read_track(request: Request, track: str) -> Iterator[CorpusSet]:
     key = keys[0]
     utterances = read_cm_protocol(key, CM_LAYOUTS[f"ASVspoof 2021 {track}"])
     subset = request.subset or PUBLISHED_SUBSET
-    subsets = sorted(utterances.subset.unique()) if "subset" in utterances else []
-    if subset not in subsets:
-        raise SasvkitError(f"{key} has no subset '{subset}'; with --subset, choose one of: {', '.join(subsets)}.")
-    utterances = utterances[utterances.subset == subset].reset_index(drop=True)
+    utterances = of_subset(utterances, subset, key)
 
     # DF comes in several archives, which may each have been unpacked into a folder of its own.
     unpacked = _near_top(request.root, f"ASVspoof2021_{track}_eval/flac")
@@ -31,9 +27,7 @@ def read_track(request: Request, track: str) -> Iterator[CorpusSet]:
     utterances["path"] = find_audio(utterances.id, folders, key, remedy)
 
     name = f"asvspoof2021-{track.lower()}" + ("" if subset == PUBLISHED_SUBSET else f"-{subset}")
-    corpus_set = cm_set(request, name, key, utterances)
-    corpus_set.origin = f"{key}, subset {subset}"
-    yield corpus_set
+    yield cm_set(request, name, key, utterances, subset)
 
 
 def _near_top(root: Path, path: str) -> list[Path]:

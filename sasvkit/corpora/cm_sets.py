@@ -16,7 +16,9 @@ _SETS_OF_A_RECIPE = ("train", "dev", "eval")
 _SET_NAME = re.compile(r"\w[\w.-]*")
 
 
-def cm_set(request: Request, default_name: str, source: Path, utterances: pd.DataFrame) -> CorpusSet:
+def cm_set(
+    request: Request, default_name: str, source: Path, utterances: pd.DataFrame, subset: str | None = None
+) -> CorpusSet:
     """`utterances` has id, path and label, and perhaps speaker, attack and codec."""
     utterances = utterances.assign(id=utterances.id.map(as_id))
     # As in Kaldi, an utterance whose speaker is unknown is its own speaker.
@@ -27,7 +29,21 @@ def cm_set(request: Request, default_name: str, source: Path, utterances: pd.Dat
         utterances["codec"] = utterances.codec.map(as_id)
     name = _set_name(request.name, default_name)
     cm_trials = utterances[["id", "label"]].sort_values("id")
-    return CorpusSet(name, source, utterances, cm_trials=cm_trials, origin=str(source))
+    origin = f"{source}, subset {subset}" if subset else str(source)
+    return CorpusSet(name, source, utterances, cm_trials=cm_trials, origin=origin)
+
+
+def of_subset(utterances: pd.DataFrame, subset: str | None, protocol: Path) -> pd.DataFrame:
+    """The utterances of one subset, or all if `subset` is None."""
+    if subset is None:
+        return utterances
+    if "subset" not in utterances:
+        raise SasvkitError(f"{protocol} has no subset column, so it has no subset '{subset}'.")
+    members = utterances[utterances.subset == subset]
+    if members.empty:
+        known = ", ".join(sorted(utterances.subset.unique()))
+        raise SasvkitError(f"{protocol} has no subset '{subset}'; with --subset, choose one of: {known}.")
+    return members.reset_index(drop=True)
 
 
 def _set_name(given: str | None, default: str) -> str:
@@ -40,9 +56,9 @@ def _set_name(given: str | None, default: str) -> str:
 
 
 def find_audio(names: pd.Series, folders: Sequence[Path], protocol: Path, remedy: str) -> list[str]:
-    """The path of each recording that a protocol names by its path in a folder or its file name.
+    """The path of each recording that a protocol names by its file name or its path.
 
-    A name may leave out the file's suffix.
+    A relative path starts from one of the `folders`. Like a file name, it may leave out the file's suffix.
     """
     by_path: dict[str, list[str]] = {}
     by_file_name: dict[str, list[str]] = {}
@@ -56,7 +72,10 @@ def find_audio(names: pd.Series, folders: Sequence[Path], protocol: Path, remedy
 
     paths, missing = [], []
     for name in names.tolist():
-        matches = by_path.get(name) or by_file_name.get(name)
+        if os.path.isabs(name):
+            matches = [name] if os.path.isfile(name) else None
+        else:
+            matches = by_path.get(name.removeprefix("./")) or by_file_name.get(name)
         if not matches:
             missing.append(name)
         elif len(matches) > 1:

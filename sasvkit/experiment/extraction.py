@@ -1,8 +1,11 @@
 """Embeddings of a set's utterances: from the store where they are current, else from the audio."""
 
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -103,6 +106,16 @@ def _embed_into(stores: dict[str, EmbeddingStore], embedder: Embedder, request: 
                 with locked(store.folder):
                     store.add(StoredEmbeddings(done.ids, own.embeddings, own.scores, done.signatures, precisions))
     reader.finish()
+
+
+@contextmanager
+def embeddings_home(experiment: Experiment, temporary: bool) -> Iterator[Experiment]:
+    """Where an Extractor keeps embeddings: in the experiment, or in a temporary folder if that must stay as it is."""
+    if not temporary:
+        yield experiment
+        return
+    with tempfile.TemporaryDirectory(prefix="sasvkit-") as folder:
+        yield Experiment(Path(folder))
 
 
 class Extractor:

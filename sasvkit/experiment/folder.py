@@ -46,6 +46,10 @@ class Experiment:
         return cls(fetch(name, None, files, files))
 
     @property
+    def is_writable(self) -> bool:
+        return os.access(self.root, os.W_OK)
+
+    @property
     def fusion_folder(self) -> Path:
         return self.root / "fusion"
 

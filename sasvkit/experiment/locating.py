@@ -16,6 +16,7 @@ from sasvkit.kaldi.columns import describe_rows, find, strings
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.tables import read_table
 from sasvkit.kaldi.trials import Trials, read_enrolments
+from sasvkit.kaldi.writing import is_for_cm_alone
 from sasvkit.scoring.pairing import Pairing
 
 
@@ -51,7 +52,8 @@ def candidate_folders(trials: Path, given: Path | None) -> list[Path]:
         return [given]
     if is_a_set(trials.parent):
         return [trials.parent]
-    return sorted(path.parent for path in DATA_ROOT.glob("*/wav.scp"))
+    sets = sorted(path.parent for path in DATA_ROOT.glob("*/wav.scp"))
+    return [folder for folder in sets if not is_for_cm_alone(folder)]  # these may repeat other sets' ids
 
 
 def enrolment_lists(trials: Path, folders: Sequence[Path]) -> list[Path]:

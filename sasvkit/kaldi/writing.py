@@ -46,16 +46,28 @@ def utterance_lists(source: object, ids: pa.Array, columns: Mapping[str, pa.Arra
     return lists
 
 
+def is_for_cm_alone(folder: Path) -> bool:
+    """Whether the set was prepared from a corpus for a countermeasure alone. Only those record an origin."""
+    stamp = ListsStamp.read(folder / STAMP)
+    return stamp is not None and stamp.origin is not None
+
+
+def refuse_other_set(folder: Path, origin: str | None) -> None:
+    stamp = ListsStamp.read(folder / STAMP)
+    if stamp and stamp.origin != origin:
+        source = f", made from {stamp.origin}" if stamp.origin else ""
+        raise SasvkitError(f"{folder} holds another set{source}; write this one elsewhere, or add --overwrite.")
+
+
 def write_lists(folder: Path, lists: Lists, overwrite: bool = False, origin: str | None = None) -> None:
     """Replace the lists that sasvkit wrote in a folder, if they have the same `origin`.
 
     All lists are written before any is renamed. wav.scp, which makes the folder a data directory, is renamed last.
     """
     with locked(folder), ExitStack() as renames:
+        if not overwrite:
+            refuse_other_set(folder, origin)
         stamp = ListsStamp.read(folder / STAMP) or ListsStamp()
-        if stamp.digests and stamp.origin != origin and not overwrite:
-            source = f", made from {stamp.origin}" if stamp.origin else ""
-            raise SasvkitError(f"{folder} holds another set{source}; write this one elsewhere, or add --overwrite.")
         new_digests: dict[str, str | None] = dict.fromkeys(stamp.digests)  # None for a list that is to go
         for name in sorted(lists, key=lambda name: name != "wav.scp"):  # the stack renames in reverse order
             temporary = renames.enter_context(replacing(folder / name))

@@ -9,6 +9,7 @@ from typing import cast
 from sasvkit.base.errors import SasvkitError
 from sasvkit.corpora import CORPORA
 from sasvkit.corpora.sets import Corpus, PreparedSet, Request, write_sets
+from sasvkit.kaldi.writing import refuse_other_set
 
 _CORPUS_OPTIONS = ("dev_share", "eval_share", "seed", "trials", "name", "audio", "label", "subset")
 
@@ -37,6 +38,8 @@ def prepare(name: str, request: Request) -> list[PreparedSet]:
         from sasvkit.corpora.trimming import speech_segments  # here, since it loads the speech detector
 
         for corpus_set in sets:
+            if not request.overwrite:  # now, since trimming reads all the audio
+                refuse_other_set(request.output / corpus_set.name, corpus_set.origin)
             corpus_set.segments = speech_segments(corpus_set.name, corpus_set.utterances)
     return write_sets(sets, request.output, request.overwrite)
 

@@ -1,9 +1,6 @@
 """`score`: from a trial list to each branch's scores."""
 
-import os
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +14,7 @@ from sasvkit.branches.folder import BranchFolder
 from sasvkit.branches.interface import Branch, EmbeddingTable, TrialInputs, audio_branches
 from sasvkit.branches.options import ModelOptions
 from sasvkit.experiment.cohorts import DEFAULT_COHORT, CohortRequest, StampedCohort, earlier_cohort, make_cohort
-from sasvkit.experiment.extraction import Extractor
+from sasvkit.experiment.extraction import Extractor, embeddings_home
 from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.freshness import AudioState, changed_inputs, cm_trials_state, enrolment_digest
 from sasvkit.experiment.locating import Located, candidate_folders, is_a_set, locate, pair
@@ -188,6 +185,13 @@ def _check(experiment: Experiment, branches: Sequence[Branch], lists: Sequence[P
         raise SasvkitError("--output takes one branch's scores; give one --branch.")
     if options.output and options.output.resolve() == lists[0].resolve():
         raise SasvkitError(f"--output would replace the trial list {lists[0]}; give another name.")
+    if not options.output and not experiment.is_writable:
+        raise SasvkitError(f"{experiment.root} is read-only; write the scores elsewhere with --output FILE.")
+    for path in lists:
+        if cm_trials_beside(path) and not path.exists():
+            raise SasvkitError(
+                f"{path.parent} has no speaker trials; score and measure a CM on it with `sasvkit evaluate-cm`."
+            )
     if options.cohort and not options.as_norm:
         raise SasvkitError("--cohort is for AS-norm; add --as-norm TOP, such as 300.")
     for branch in branches:
@@ -196,18 +200,6 @@ def _check(experiment: Experiment, branches: Sequence[Branch], lists: Sequence[P
             raise SasvkitError(f"{branch.folder} was trained on an earlier {changed[0]}; train it again (--overwrite).")
     if options.as_norm:
         DataDir.read(options.cohort or DEFAULT_COHORT).column("utt2spk")
-
-
-@contextmanager
-def _embeddings_home(experiment: Experiment, options: ScoreOptions) -> Iterator[Experiment]:
-    """The experiment itself, or a temporary folder if it is read-only."""
-    if os.access(experiment.root, os.W_OK):
-        yield experiment
-        return
-    if not options.output:
-        raise SasvkitError(f"{experiment.root} is read-only; write the scores elsewhere with --output FILE.")
-    with tempfile.TemporaryDirectory(prefix="sasvkit-") as folder:
-        yield Experiment(Path(folder))
 
 
 def score(
@@ -221,7 +213,7 @@ def score(
     branches = experiment.branches(names)
     lists = [path / "trials" if path.is_dir() else path for path in lists]
     _check(experiment, branches, lists, options)
-    with _embeddings_home(experiment, options) as home:
+    with embeddings_home(experiment, temporary=not experiment.is_writable) as home:
         extractor = Extractor(home, experiment.with_inputs(branches), model_options)
         scorer = TrialScorer(experiment, branches, extractor, options)
         for path in lists:

@@ -92,3 +92,41 @@ def folder(root):
             place = f"day {take // 2}" if take < 4 else "spoof/cloned"
             save(root / f"speaker {speaker}" / place / f"{take % 2}.wav", voice(speaker, take, take >= 4))
     return root
+
+
+def asvspoof2021(root, track, parts=1):
+    """Twelve utterances: six of the subset eval, and three each of progress and hidden. Every third is bona fide."""
+    key_lines = []
+    for number in range(12):
+        utterance = f"{track}_E_{2000000 + number}"
+        is_spoof = number % 3 > 0
+        subset = ("eval", "progress", "eval", "hidden")[number % 4]
+        if track == "LA":
+            conditions = f"{('alaw', 'none')[number // 6]} ita_tx {'A07' if is_spoof else 'bonafide'}"
+            ending = ""
+        else:
+            conditions = f"{('low_m4a', 'nocodec')[number // 6]} vcc2020 {'Task1-team20' if is_spoof else '-'}"
+            ending = " neural_vocoder Task1 team20 FF E" if is_spoof else " bonafide - - - -"
+        key_lines.append(f"LA_000{number % 2} {utterance} {conditions} {key(is_spoof)} notrim {subset}{ending}")
+        part = root / f"ASVspoof2021_{track}_eval_part0{number % parts}" if parts > 1 else root
+        save(part / f"ASVspoof2021_{track}_eval" / "flac" / f"{utterance}.flac", voice(number % 2, number, is_spoof))
+    write(root / "keys" / track / "CM" / "trial_metadata.txt", *key_lines)
+    return root
+
+
+def in_the_wild(root):
+    rows = ["file,speaker,label"]
+    for number in range(12):
+        speaker = ("Alec Guinness", "2Pac", "The Notorious B.I.G.")[number % 3]
+        is_spoof = number % 2 == 0
+        rows.append(f"{number}.wav,{speaker},{'spoof' if is_spoof else 'bona-fide'}")
+        save(root / "release_in_the_wild" / f"{number}.wav", voice(number % 3, number, is_spoof))
+    write(root / "release_in_the_wild" / "meta.csv", *rows)
+    return root
+
+
+def cm_protocol(root):
+    """Returns the protocol, which has ASVspoof 2019's layout and lies beside flac/."""
+    rows, _, _ = _asvspoof_set(root / "flac", "dev")
+    lines = [f"{speaker} {utterance} - {attack or '-'} {key(attack)}" for speaker, utterance, attack in rows]
+    return write(root / "dev.txt", *lines)
