@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 from sasvkit.training.audio_phases import AudioPhases
 from sasvkit.training.dev_set import DevResult
 from sasvkit.training.loop import Trainer
-from tests.support import ROOT, lines, refusal, run, tiny_conformer
+from tests.support import ROOT, lines, refusal, run, tiny_conformer, write
 from tests.training.support import kill_after, record, weights
 
 CHECKPOINT = Path("exp/cm/checkpoint.safetensors")
@@ -72,6 +72,23 @@ def test_the_best_epoch_before_a_kill_is_still_the_best_after_it(train, monkeypa
     run(command)
     assert record().best.epoch == 1
     np.testing.assert_equal(weights(), weights("whole"))
+
+
+def test_a_finished_warm_up_needs_its_cache_no_more(train):
+    kill_after(12, train())
+    shutil.rmtree("exp/cache")
+    run(train())
+    assert not Path("exp/cache").exists()
+
+
+def test_utterances_skipped_before_a_kill_stay_counted(train):
+    entries = lines("data/train/wav.scp")
+    name = entries[0].split()[0]
+    write("data/train/wav.scp", f"{name} {write('noise.flac', 'no audio')}", *entries[1:])
+    kill_after(12, train())
+    resumed = run(train())
+    assert "Skipped" not in resumed.err
+    assert [line.split()[0] for line in lines("exp/cm/skipped.txt")] == [name]
 
 
 def test_a_format_1_checkpoint_goes_on_as_it_did_in_its_release(prepared):

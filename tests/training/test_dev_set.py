@@ -38,6 +38,8 @@ def test_perfect_speaker_embeddings_have_no_errors_but_for_spoofs(prepared, list
         dev = choose(task)
         speakers = [int(name[5]) for name in dev.data.ids.take(dev.rows).to_pylist()]
         results[task] = dev.measure(Embedded(np.eye(8, dtype=np.float32)[speakers], np.zeros(len(speakers))))
+        enrolments = dev.pairing.members[dev.pairing.starts[dev.pairing.models]]
+        assert (enrolments != dev.pairing.tests).all()
         assert 0.15 < dev.positive.mean() < 0.75
     assert results["asv"] == pytest.approx((0, softplus(-15)), rel=1e-3)
     assert results["sasv"].eer > 0.05
@@ -51,6 +53,8 @@ def test_the_limit_is_shared_between_the_classes(prepared):
 
 @pytest.mark.parametrize("task", ["asv", "cm"])
 def test_unusable_audio_is_left_out_while_both_classes_remain(prepared, task):
-    assert set(choose(task).rows) - set(choose(task, unusable=[0, 5]).rows) >= {0, 5}
+    unusable = {0, 5}  # an enrolment and a test
+    assert unusable <= set(choose(task).rows)
+    assert not unusable & set(choose(task, unusable=list(unusable)).rows)
     with pytest.raises(SasvkitError, match="needs both"):
         choose(task, unusable=range(4, 18))  # only one speaker's bona fide speech is left

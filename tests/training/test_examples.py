@@ -74,7 +74,7 @@ def test_drawn_trials_accept_only_another_bona_fide_utterance_of_the_same_speake
     train, rng = training_set("sasv"), np.random.default_rng(0)
     ids, row_numbers = train.data.ids.to_pylist(), np.arange(48)[:, None]
     examples = TrialExamples(train, asv=row_numbers, cm=-row_numbers)
-    targets = 0
+    targets = against_itself = 0
     for test in [*range(48)] * 20:
         example = examples.draw(test, rng)
         enrolment, test_asv, test_cm = example.values
@@ -83,6 +83,8 @@ def test_drawn_trials_accept_only_another_bona_fide_utterance_of_the_same_speake
         if ids[test].startswith("a00"):
             assert example.rejected != same_speaker
             targets += same_speaker
+            against_itself += enrolment == test
         else:
             assert example.rejected and same_speaker
+    assert against_itself < 25  # only a random enrolment can be the test itself
     assert targets / (32 * 20) == pytest.approx(1 / 2 + 1 / 16, abs=0.05)  # a random enrolment may be the speaker's

@@ -10,6 +10,7 @@ from sasvkit.models.losses import Objective
 from sasvkit.training import run as running
 from sasvkit.training.audio_phases import AudioPhases
 from sasvkit.training.dev_set import DevResult
+from sasvkit.training.learner import Learner
 from sasvkit.training.optimiser import schedule
 from tests.support import refusal, run
 from tests.training.support import record, weights
@@ -49,7 +50,7 @@ def test_each_step_has_the_scheduled_rates_the_decay_and_a_clipped_gradient(trai
 
 
 def test_a_step_starts_from_no_gradient_in_training_mode_and_an_epoch_logs_the_mean_loss(train, monkeypatch):
-    losses, forward = [], running.Learner.forward
+    losses, leftovers, forward = [], [], Learner.forward
 
     def note(learner, *arguments):
         loss = forward(learner, *arguments)
@@ -58,8 +59,7 @@ def test_a_step_starts_from_no_gradient_in_training_mode_and_an_epoch_logs_the_m
         loss.register_hook(lambda _: leftovers.append(learner.branch.classifier.weight.grad))
         return loss
 
-    leftovers = []
-    monkeypatch.setattr(running.Learner, "forward", note)
+    monkeypatch.setattr(Learner, "forward", note)
     run(train())
     assert leftovers == [None] * 24
     assert [epoch.loss for epoch in record().history] == pytest.approx(np.reshape(losses, (4, 6)).mean(axis=1))
@@ -94,6 +94,11 @@ def test_a_non_finite_loss_stops_with_the_step_and_the_utterances(train, monkeyp
     message = refusal(train())
     assert "at step 3" in message and message.count(".flac") == 8
     assert all(np.isfinite(array).all() for array in load_file("exp/cm/checkpoint.safetensors").values())
+
+
+def test_a_non_finite_dev_loss_stops_the_run(train, monkeypatch):
+    monkeypatch.setattr(AudioPhases, "_validate", lambda *_: DevResult(0.0, math.nan))
+    assert "the dev loss is not finite after step 6" in refusal(train())
 
 
 def test_training_moves_prompts_but_neither_the_backbone_nor_another_branch(train, monkeypatch):
