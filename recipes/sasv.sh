@@ -10,7 +10,8 @@ Stages: 1 prepare, 2 extract and augment, 3 train or import, 4 score, 5 fuse, 6 
 
   --corpus FOLDER    the corpus
   --config FILE      a YAML file, or the name of one in recipes/; otherwise conf/train.yaml
-  --set KEY=VALUE    override a setting; may be repeated
+  --set KEY=VALUE    override a setting; may be repeated. For a further corpus for the CM:
+                     --set 'corpora.NAME={path: PROTOCOL_OR_FOLDER, weight: 2}'
   --stage N, --stop-stage N
   --ngpu N           GPUs on each node; 0 for the CPU. Otherwise one GPU if there is one
   --nproc N          processes on each node, if not one for each GPU
@@ -81,21 +82,28 @@ mkdir -p "$workdir"
 cd "$workdir" || exit
 if begins 1 "prepare the data"; then
   sasvkit prepare-data "$corpus_kind" "$corpus"
+  for arguments in "${preparations[@]}"; do eval "sasvkit prepare-data $arguments"; done # quoted by the plan
 fi
 plan --save
 
 if begins 2 "extract filterbanks and augment" && ((${#trained[@]} + ${#continued[@]})); then
-  cached=(data/train data/dev)
-  for kind in "${augment_kinds[@]}"; do
-    on_cores "augment-$kind" augment data/train --kind "$kind"
-    cached+=("data/train_$kind")
+  cached=("${training_sets[@]}" "${dev_sets[@]}")
+  for entry in "${augmented[@]}"; do
+    kind=${entry%%:*} data=${entry#*:}
+    on_cores "augment-$kind" augment "$data" --kind "$kind"
+    cached+=("${data}_$kind")
   done
   if $features; then on_cores features extract --skip-unusable "${cached[@]}"; fi
 fi
 
 # train NAME:TASK OPTION...
 train() {
-  on_devices "train-${1%:*}" train-branch --exp "$exp" --branch "${1%:*}" --task "${1#*:}" "${device[@]}" "${@:2}"
+  local name=${1%:*} entry own=()
+  for entry in "${set_options[@]}"; do
+    if [[ $entry == "$name":* ]]; then own+=("${entry#*:}"); fi
+  done
+  on_devices "train-$name" train-branch --exp "$exp" --branch "$name" --task "${1#*:}" "${own[@]}" "${device[@]}" \
+    "${@:2}"
 }
 
 if begins 3 "import and train the branches"; then

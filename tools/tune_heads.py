@@ -31,6 +31,7 @@ from sasvkit.scoring.pooling import Embedded
 from sasvkit.stages.train_branch import TrainOptions, train_branch
 from sasvkit.training.layer_cache import LayerCache
 from sasvkit.training.warmup import cached_outputs
+from sasvkit.training.weighted_sets import WeightedPath
 
 HEAD_ONLY = ["audio.window=48000", "training.epochs=0"]
 AUGMENTED = "training.augment={acoustic: 0.5}"
@@ -74,7 +75,12 @@ class Study:
 
     def fit(self, task: str, name: str, settings: list[str], train: DataDir, dev: DataDir) -> EpochResult:
         """The last epoch's result. The best one's would flatter, since the same data chooses and judges it."""
-        options = TrainOptions(task, assignments=[*self.common_settings, *settings], train=train.path, dev=dev.path)
+        options = TrainOptions(
+            task,
+            assignments=[*self.common_settings, *settings],
+            train=[WeightedPath(train.path)],
+            dev=[WeightedPath(dev.path)],
+        )
         train_branch(self.experiment, name, options)
         return self.experiment.branch(name).summary.history[-1]
 

@@ -1,8 +1,11 @@
 """Every setting, with the USE paper's value as its default. docs/config.md is the reference."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from sasvkit.base.limits import MAX_SET_WEIGHT
 
 Task = Literal["asv", "cm", "sasv"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -130,6 +133,20 @@ class SystemConfig(Section):
     as_norm: NonNegativeInt = 0
 
 
+class CorpusConfig(Section):
+    """A further set that run.sh gives to the branches of `tasks`. Without `path`, it is already in data/."""
+
+    path: str | None = None
+    kind: Literal["cm-protocol", "cm-folder", "asvspoof2021-la", "asvspoof2021-df", "in-the-wild"] | None = None
+    audio: str | None = None
+    label: str | None = None
+    subset: str | None = None
+    trim_silence: bool = False
+    use: Literal["train", "dev"] = "train"
+    weight: Annotated[float, Field(gt=0, le=MAX_SET_WEIGHT)] = 1.0
+    tasks: list[Task] = ["cm"]
+
+
 class Config(Section):
     task: Task
     model: ModelConfig = ModelConfig()
@@ -138,6 +155,17 @@ class Config(Section):
     pretrained: PretrainedConfig = PretrainedConfig()
     runtime: RuntimeConfig = RuntimeConfig()
     system: SystemConfig = SystemConfig()
+    # It holds local paths, so it stays out of a branch's config.yaml, which is published with a packed system.
+    corpora: dict[str, CorpusConfig | None] = Field(default={}, exclude=True)
+
+    @model_validator(mode="after")
+    def _corpus_names(self) -> Self:
+        for name, corpus in self.corpora.items():
+            if not re.fullmatch(r"\w[\w-]*", name) or name == "eval":
+                raise ValueError(f"corpora: '{name}' cannot name a set; use letters, digits, - and _, and not eval")
+            if name in ("train", "dev") and corpus and corpus.model_fields_set - {"weight", "tasks"}:
+                raise ValueError(f"corpora.{name} is the main corpus's set and takes only a weight; use another name")
+        return self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from sasvkit.base.config import TASK_DEFAULTS, Config
+from sasvkit.base.config import TASK_DEFAULTS, Config, CorpusConfig
 from sasvkit.base.errors import SasvkitError, shorten
 from sasvkit.base.limits import MAX_CONFIG_CHARACTERS
 
@@ -65,6 +65,16 @@ def _find_models_beside(layer: Layer, folder: Path) -> None:
             section["model"] = os.path.abspath(folder / model)
 
 
+def _anchor_corpora(layer: Layer, folder: Path) -> None:
+    """Make the paths in `corpora` absolute, starting from `folder`."""
+    for sections in (layer, *(layer.get(task) for task in TASK_DEFAULTS)):
+        corpora = sections.get("corpora") if isinstance(sections, dict) else None
+        for corpus in corpora.values() if isinstance(corpora, dict) else []:
+            for key in ("path", "audio"):
+                if isinstance(corpus, dict) and corpus.get(key):
+                    corpus[key] = os.path.abspath(folder / os.path.expanduser(str(corpus[key])))
+
+
 def _read_layers(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
     """A file's contents, after those of the files that it builds on."""
     if path.resolve() in children:
@@ -80,6 +90,7 @@ def _read_layers(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
     if not isinstance(layer, dict):
         raise SasvkitError(f"{path} must hold `key: value` lines, such as `training: {{epochs: 2}}`.")
     _find_models_beside(layer, path.parent)
+    _anchor_corpora(layer, path.parent)
     base = layer.pop("base", None)
     if base is None:
         return [layer]
@@ -95,6 +106,16 @@ def _assignment_layer(text: str) -> Layer:
     for part in reversed(key.strip().split(".")):
         layer = {part: layer}
     return layer
+
+
+def with_anchored_corpora(assignment: str) -> str:
+    """The same `--set`, with the paths of any corpora made absolute, so that it holds from any folder."""
+    layer = _assignment_layer(assignment)
+    _anchor_corpora(layer, Path())
+    if layer == _assignment_layer(assignment):
+        return assignment
+    [(key, value)] = layer.items()
+    return f"{key}={json.dumps(value, ensure_ascii=False, default=str)}"
 
 
 def _merge(base: Layer, update: Layer) -> Layer:
@@ -121,7 +142,9 @@ def flatten(layer: Layer, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _nearest_key(key: str) -> str:
     settings = [name for name, _ in flatten(Config(task="asv").model_dump())]
     sections = sorted({name.rpartition(".")[0] for name in settings} - {""})
-    known = [*settings, *sections, *TASK_DEFAULTS]
+    corpus_name = key.split(".")[1] if key.startswith("corpora.") else "NAME"
+    corpus_keys = [f"corpora.{corpus_name}.{name}" for name in CorpusConfig.model_fields]
+    known = [*settings, *sections, *TASK_DEFAULTS, "corpora", *corpus_keys]
     in_another_section = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
     return difflib.get_close_matches(key, in_another_section or known, n=1, cutoff=0)[0]
 

@@ -149,11 +149,14 @@ class BackboneInfo(Fields):
 
 
 class EpochResult(Fields):
+    """With several dev sets, `dev_eer` and `dev_loss` are weighted means, and `dev_eers` has each set's own EER."""
+
     phase: str
     epoch: int
     loss: float
     dev_eer: float
     dev_loss: float
+    dev_eers: dict[str, float] = {}
 
 
 class RunIdentity(Fields):
@@ -193,11 +196,19 @@ class ParameterCounts(Fields):
     loss: int = 0
 
 
-class TrainingData(Fields):
+class TrainingPart(Fields):
     name: str
     utterances: int
     spoofed: int
     speakers: int
+    weight: float = 1.0
+
+
+class TrainingData(TrainingPart):
+    """The totals over all training sets. If there are several, `parts` describes each. `dev` has weights by name."""
+
+    parts: list[TrainingPart] = []
+    dev: dict[str, float] = {}
 
 
 class TrainedRecord(Record):
@@ -361,8 +372,10 @@ class SettingsRecord(Record):
 
 
 class TrainingSets(Fields):
-    train: Pointer
-    dev: Pointer
+    """Each data directory with its weight."""
+
+    train: list[tuple[Pointer, float]]
+    dev: list[tuple[Pointer, float]]
     channel: int | None = None
 
 
@@ -372,7 +385,7 @@ class Choices(Record):
     The `next_` fields are what new settings ask for, until `score` and `fuse` have done it.
     """
 
-    training_sets: dict[str, TrainingSets] = {}  # by branch
+    sets_by_branch: dict[str, TrainingSets] = {}
     next_as_norm: int | None = None
     next_method: str | None = None
 

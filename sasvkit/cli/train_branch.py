@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -11,9 +10,21 @@ def train_branch(
     task: Task = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
-    train: Annotated[Path | None, Option(help="The training set. Unset, as before or else data/train.")] = None,
+    train: Annotated[
+        list[str] | None,
+        Option(
+            metavar="DATA[:WEIGHT]",
+            help="A training set; repeat it for several. An epoch draws each of its utterances WEIGHT times. "
+            "Unset, as before or else data/train.",
+        ),
+    ] = None,
     dev: Annotated[
-        Path | None, Option(help="The set that chooses the best epoch. Unset, as before or else data/dev.")
+        list[str] | None,
+        Option(
+            metavar="DATA[:WEIGHT]",
+            help="A set that chooses the best epoch; with several, their mean EER does. "
+            "Unset, as before or else data/dev.",
+        ),
     ] = None,
     channel: Channel = None,
     exp: Exp = EXP,
@@ -24,6 +35,11 @@ def train_branch(
     """Stage 3: train one branch's prompts and head, or resume doing so."""
     from sasvkit.experiment.folder import Experiment
     from sasvkit.stages import train_branch as stage
+    from sasvkit.training.weighted_sets import WeightedPath
 
-    options = stage.TrainOptions(task, config, assignments or [], train, dev, channel, device, overwrite, allow_pipes)
+    train_sets = [WeightedPath.parse(text) for text in train or []]
+    dev_sets = [WeightedPath.parse(text) for text in dev or []]
+    options = stage.TrainOptions(
+        task, config, assignments or [], train_sets, dev_sets, channel, device, overwrite, allow_pipes
+    )
     stage.train_branch(Experiment(exp), branch, options)

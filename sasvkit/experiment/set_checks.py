@@ -25,8 +25,9 @@ def speakers_of(data: DataDir, rows: np.ndarray) -> pa.Array:
     return pc.unique(data.column("utt2spk").take(rows[~data.spoofed[rows]])).sort()
 
 
-def remember_training_speakers(folder: BranchFolder, train: DataDir) -> None:
-    speakers = speakers_of(train, np.arange(len(train)))
+def remember_training_speakers(folder: BranchFolder, sets: Sequence[DataDir]) -> None:
+    of_each_set = [speakers_of(train, np.arange(len(train))).cast(pa.string()) for train in sets]
+    speakers = pc.unique(pa.concat_arrays(of_each_set)).sort()
     if len(speakers):
         write_columns(folder.speakers_path, [speakers, pa.repeat("train", len(speakers))])
     else:

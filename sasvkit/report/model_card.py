@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sasvkit.base.records import TrainingData
+from sasvkit.base.records import TrainingData, TrainingPart
 from sasvkit.branches.interface import Branch, Summary
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.report.decisions import NO_CM
@@ -43,11 +43,19 @@ def _model(summary: Summary) -> str:
     return "none"
 
 
+def _training_set(part: TrainingPart) -> str:
+    speakers = f", {part.speakers:,} speakers" if part.speakers else ""
+    weight = f", weight {part.weight:g}" if part.weight != 1 else ""
+    return f"{part.name}: {part.utterances:,} utterances ({part.spoofed:,} spoofed){speakers}{weight}"
+
+
 def _training_data(data: TrainingData | None) -> str:
     if data is None:
         return "-"
-    speakers = f", {data.speakers:,} speakers" if data.speakers else ""
-    return f"{data.name}: {data.utterances:,} utterances ({data.spoofed:,} spoofed){speakers}"
+    descriptions = [_training_set(part) for part in data.parts or [data]]
+    if data.parts or len(data.dev) > 1:
+        descriptions.append(f"validated on {', '.join(data.dev)}")
+    return "; ".join(descriptions)
 
 
 def _row(branch: Branch) -> list[str]:

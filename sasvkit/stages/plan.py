@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -15,11 +15,12 @@ from sasvkit.branches.kinds import open_branch
 from sasvkit.branches.pretrained.sources import require_findable
 from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.settings import StoredSettings, config_changes, own_config
+from sasvkit.stages.branch_sets import BranchSets, corpora_of, preparation
 from sasvkit.stages.import_branch import imported_branch, request_of
 from sasvkit.stages.recipe_settings import Chosen, Workdir, choose_settings
 from sasvkit.stages.system_settings import branch_tasks, check_system
 
-PREPARE, TRAIN, SCORE = 1, 3, 4
+PREPARE, AUGMENT, TRAIN, SCORE = 1, 2, 3, 4
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,11 @@ class Plan:
 
     corpus: str = ""
     submission: str = ""
-    augment_kinds: list[str] = field(default_factory=list)
+    preparations: list[str] = field(default_factory=list)  # the quoted arguments of each further `prepare-data`
+    training_sets: list[str] = field(default_factory=list)
+    dev_sets: list[str] = field(default_factory=list)
+    augmented: list[str] = field(default_factory=list)  # `kind:set`
+    set_options: list[str] = field(default_factory=list)  # `branch:option`, for `train-branch`
     imported: list[str] = field(default_factory=list)  # `name:task`, as are `trained` and `continued`
     trained: list[str] = field(default_factory=list)
     continued: list[str] = field(default_factory=list)  # these keep the config that they began with
@@ -84,6 +89,45 @@ def _refuse_change(folder: BranchFolder, config: Config) -> None:
         )
 
 
+def _add(entries: list[str], new: Iterable[str]) -> None:
+    entries[:] = dict.fromkeys([*entries, *new])
+
+
+def _refuse_other_sets(folder: BranchFolder, earlier: BranchSets, wanted: BranchSets) -> None:
+    if earlier != wanted:
+        raise SasvkitError(
+            f"{folder.path} was made with other sets or weights ({' '.join(earlier.options())}). Name the same in "
+            "`corpora`, or use another --exp, or add --overwrite to make it again."
+        )
+
+
+def _plan_sets(plan: Plan, run: RecipeRun, folder: BranchFolder, config: Config, has_results: bool) -> BranchSets:
+    """The sets that the branch will use. Unless the settings name others, `train-branch` keeps to its earlier ones."""
+    if PREPARE in run.stages:
+        commands = [preparation(name, corpus) for name, corpus in corpora_of(config).items()]
+        _add(plan.preparations, [shlex.join(arguments) for arguments in commands if arguments])
+    wanted = BranchSets.of(config)
+    remembered = BranchSets.remembered(Experiment(run.exp), folder.name)
+    earlier = remembered.seen_from(run.workdir) if remembered else BranchSets.main()
+    if (has_results and not run.is_told_settings) or (wanted.is_plain and earlier.is_plain):
+        return earlier
+    if has_results and not run.overwrite and TRAIN in run.stages:
+        _refuse_other_sets(folder, earlier, wanted.seen_from(run.workdir))
+    plan.set_options += [f"{folder.name}:{option}" for option in wanted.options()]
+    return wanted
+
+
+def _require_named_sets(plan: Plan, run: RecipeRun) -> None:
+    if AUGMENT not in run.stages and TRAIN not in run.stages:
+        return
+    for name in [*plan.training_sets, *plan.dev_sets]:
+        if plan.set_options and not (run.workdir / name / "wav.scp").is_file():
+            raise SasvkitError(
+                f"{run.workdir / name} is not prepared; give its corpus as corpora.{Path(name).name}.path, "
+                "and run from stage 1."
+            )
+
+
 def _plan_branch(plan: Plan, run: RecipeRun, folder: BranchFolder, task: Task, config: Config) -> None:
     entry, own, request = f"{folder.name}:{task}", own_config(folder), request_of(config)
     has_results = open_branch(folder.path) is not None or folder.checkpoint_path.is_file()
@@ -93,15 +137,24 @@ def _plan_branch(plan: Plan, run: RecipeRun, folder: BranchFolder, task: Task, c
         if own is None:  # it is imported, and stays as it is
             return
         plan.continued.append(entry)
-        config = own
+        augment = own.training.augment
     elif request:
         if TRAIN in run.stages and (run.overwrite or not has_results):
             require_findable(request.model)
+        if corpora_of(config) and TRAIN in run.stages:
+            raise SasvkitError(
+                f"{folder.name} is a pretrained model, so it cannot train on `corpora`; "
+                f"add --set {task}.pretrained.model=null to train one, or --set {task}.corpora={{}}."
+            )
         plan.imported.append(entry)
         return
     else:
         plan.trained.append(entry)
-    plan.augment_kinds = sorted({*plan.augment_kinds, *config.training.augment})
+        augment = config.training.augment
+    sets = _plan_sets(plan, run, folder, config, has_results)
+    _add(plan.training_sets, [str(path) for path, _ in sets.train])
+    _add(plan.dev_sets, [str(path) for path, _ in sets.dev])
+    _add(plan.augmented, [f"{kind}:{path}" for kind in sorted(augment) for path, _ in sets.train])
 
 
 def _plan_later_stages(plan: Plan, run: RecipeRun, experiment: Experiment, system: SystemConfig) -> None:
@@ -112,7 +165,9 @@ def _plan_later_stages(plan: Plan, run: RecipeRun, experiment: Experiment, syste
             raise SasvkitError(f"the branch {experiment.root / name} is not trained yet; run with --stage 3.")
         plan.scoring_branches += ["--branch", name]
     data = (run.base or run.workdir) / "data"
-    plan.sets = sorted(f"data/{path.parent.name}" for path in data.glob("*/trials"))
+    with_trials = {f"data/{path.parent.name}" for path in data.glob("*/trials")}
+    only_trained_on = set(plan.training_sets) - {"data/dev", "data/eval", *plan.dev_sets}
+    plan.sets = sorted(with_trials - only_trained_on)
     if SCORE in run.stages and not plan.sets:
         raise SasvkitError(f"no set in {data} has trials; prepare a corpus with its protocols (stage 1).")
     plan.as_norm = system.as_norm
@@ -190,6 +245,7 @@ def make_plan(run: RecipeRun, save: bool) -> Plan:
 
     if not any(run.workdir.glob("data/*/wav.scp")):
         raise SasvkitError(f"{run.workdir} has no data yet; run stage 1 first: run.sh --corpus FOLDER.")
+    _require_named_sets(plan, run)
     if not run.added_branch:
         _ask_later_stages(run, experiment, stored, system)
     stored.write(chosen.settings, chosen.origin)

@@ -21,14 +21,18 @@ from sasvkit.branches.kinds import open_branch
 from sasvkit.branches.options import ModelOptions
 from sasvkit.branches.trained import TrainedFiles
 from sasvkit.experiment.extraction import Extractor
-from sasvkit.experiment.folder import DATA_ROOT, Experiment
+from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.locating import AudioSource
 from sasvkit.experiment.set_checks import remember_training_speakers, report_seen_speakers
 from sasvkit.experiment.settings import StoredSettings, config_changes, own_config
-from sasvkit.kaldi.datadir import DataDir
+from sasvkit.stages.branch_sets import BranchSets
 from sasvkit.stages.system_settings import check_system, task_of
 from sasvkit.training.job import Job
 from sasvkit.training.training_set import TrainingSet, lists_digest
+from sasvkit.training.weighted_sets import WeightedPath, WeightedSet, read_sets
+
+Sets = list[WeightedSet]
+OTHER_SETS = "other train or dev lists or weights"
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,8 @@ class TrainOptions:
     task: str | None = None
     config: Path | None = None
     assignments: Sequence[str] = ()
-    train: Path | None = None
-    dev: Path | None = None
+    train: Sequence[WeightedPath] = ()
+    dev: Sequence[WeightedPath] = ()
     channel: int | None = None
     device: str | None = None
     overwrite: bool = False
@@ -66,13 +70,23 @@ def _choose_config(experiment: Experiment, folder: BranchFolder, options: TrainO
     return config
 
 
-def _choose_sets(experiment: Experiment, name: str, options: TrainOptions) -> tuple[DataDir, DataDir]:
-    train, dev, channel = DATA_ROOT / "train", DATA_ROOT / "dev", None
-    earlier = experiment.choices.training_sets.get(name)
-    if earlier:
-        train, dev, channel = experiment.follow(earlier.train), experiment.follow(earlier.dev), earlier.channel
-    read = partial(DataDir.read, allow_pipes=options.allow_pipes, channel=options.channel or channel)
-    return read(options.train or train), read(options.dev or dev)
+def _choose_sets(experiment: Experiment, name: str, options: TrainOptions) -> tuple[Sets, Sets]:
+    usual = BranchSets.remembered(experiment, name) or BranchSets.main()
+    earlier = experiment.choices.sets_by_branch.get(name)
+    channel = options.channel or (earlier.channel if earlier else None)
+    return read_sets(options.train or usual.train, options.dev or usual.dev, options.allow_pipes, channel)
+
+
+def _identity(config: Config, train: Sets, dev: Sets, inputs: Sequence[Branch]) -> RunIdentity:
+    folders = [source.data for source in [*train, *dev]]
+    lists = lists_digest(*(data.path for data in folders))
+    weights = [source.weight for source in train], [source.weight for source in dev]
+    return RunIdentity(
+        config=config.identity(),
+        lists=lists if weights == ([1], [1]) else digest(lists, weights),
+        utterances=digest(*(data.ids.to_pylist() for data in folders), folders[0].channel),
+        inputs=[(branch.name, branch.digest) for branch in inputs],
+    )
 
 
 def _input_branches(experiment: Experiment, config: Config) -> list[Branch]:
@@ -90,7 +104,7 @@ def _difference(stored: RunIdentity, wanted: RunIdentity) -> str:
     if changes:
         return f"another config ({changes})"
     if stored.lists != wanted.lists or stored.utterances not in (None, wanted.utterances):
-        return "other train or dev lists"
+        return OTHER_SETS
     if stored.inputs != wanted.inputs:
         return "other input branches"
     return ""
@@ -114,7 +128,7 @@ def _can_resume(folder: BranchFolder, identity: RunIdentity, overwrite: bool) ->
     return not difference
 
 
-def _is_done(folder: BranchFolder, identity: RunIdentity, train: DataDir, config: Config) -> bool:
+def _is_done(folder: BranchFolder, identity: RunIdentity, train: Sets, config: Config) -> bool:
     branch = open_branch(folder.path)
     if branch is None:
         return False
@@ -123,9 +137,11 @@ def _is_done(folder: BranchFolder, identity: RunIdentity, train: DataDir, config
     else:
         difference = _difference(branch.identity, identity)
         # A record without the digest of the utterances still has their number.
-        count = np.count_nonzero(~train.spoofed) if config.task == "asv" else len(train)
+        count = sum(len(source.data) for source in train)
+        if config.task == "asv":
+            count -= sum(int(source.data.spoofed.sum()) for source in train)
         if not difference and branch.record.data and branch.record.data.utterances != count:
-            difference = "other train or dev lists"
+            difference = OTHER_SETS
     if difference:
         raise SasvkitError(
             f"{folder.path} is finished, with {difference}. Use another --branch or --exp, or add --overwrite "
@@ -134,12 +150,16 @@ def _is_done(folder: BranchFolder, identity: RunIdentity, train: DataDir, config
     return True
 
 
-def _remember_sets(experiment: Experiment, folder: BranchFolder, train: DataDir, dev: DataDir) -> None:
-    sets = TrainingSets(train=experiment.pointer(train.path), dev=experiment.pointer(dev.path), channel=train.channel)
+def _remember_sets(experiment: Experiment, folder: BranchFolder, train: Sets, dev: Sets) -> None:
     with experiment.changing_choices() as choices:
-        choices.training_sets[folder.name] = sets
-    remember_training_speakers(folder, train)
-    report_seen_speakers(folder, AudioSource.of(dev, np.arange(len(dev))))
+        choices.sets_by_branch[folder.name] = TrainingSets(
+            train=[(experiment.pointer(source.data.path), source.weight) for source in train],
+            dev=[(experiment.pointer(source.data.path), source.weight) for source in dev],
+            channel=train[0].data.channel,
+        )
+    remember_training_speakers(folder, [source.data for source in train])
+    for source in dev:
+        report_seen_speakers(folder, AudioSource.of(source.data, np.arange(len(source.data))))
 
 
 def train_branch(experiment: Experiment, name: str, options: TrainOptions) -> None:
@@ -147,12 +167,7 @@ def train_branch(experiment: Experiment, name: str, options: TrainOptions) -> No
     config = _choose_config(experiment, folder, options)
     train, dev = _choose_sets(experiment, name, options)
     inputs = _input_branches(experiment, config)
-    identity = RunIdentity(
-        config=config.identity(),
-        lists=lists_digest(train.path, dev.path),
-        utterances=digest(train.ids.to_pylist(), dev.ids.to_pylist(), train.channel),
-        inputs=[(branch.name, branch.digest) for branch in inputs],
-    )
+    identity = _identity(config, train, dev, inputs)
     leads = Shard.of().index == 0
     with locked(folder.path, wait=False) if leads else nullcontext():
         resumes = _can_resume(folder, identity, options.overwrite)

@@ -20,7 +20,7 @@ from sasvkit.models.inference import NetworkRunner
 from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
 from sasvkit.scoring.pooling import Embedded
-from sasvkit.training.dev_set import DevResult, DevSet
+from sasvkit.training.dev_set import DevResult, DevSet, Validation
 from sasvkit.training.examples import AudioExamples
 from sasvkit.training.layer_cache import LayerCache
 from sasvkit.training.phase import Phase, PhaseBuilder
@@ -28,6 +28,10 @@ from sasvkit.training.ranks import Ranks
 from sasvkit.training.skipping import Skipped
 from sasvkit.training.training_set import TrainingSet
 from sasvkit.training.warmup import CachedExamples, cached_layers, cached_outputs, rows_that_fit
+from sasvkit.training.weighted_sets import WeightedSet
+
+# Rows of one dev set → the network's outputs for them.
+Embedder = Callable[[np.ndarray], Embedded]
 
 
 def prompted_layers(
@@ -49,7 +53,7 @@ class AudioPhases:
     backbone: Backbone | None
     runtime: Runtime
     train: TrainingSet
-    dev: DevSet
+    dev_sets: dict[WeightedSet, DevSet]
     ranks: Ranks
     skipped: Skipped
     cache_root: Path
@@ -63,67 +67,71 @@ class AudioPhases:
             builders.append(self._main_phase)
         return builders
 
-    def _validate(self, embed: Callable[[np.ndarray], Embedded]) -> DevResult:
+    def _validate(self, dev: DevSet, embed: Embedder) -> DevResult:
         """Each rank embeds its share of the dev rows and leaves zeros for the rest, so the sum has them all."""
         share = self.ranks.shard.share
-        own_rows = self.dev.rows[share]
-        table = np.zeros((len(self.dev.rows), self.network.head.size + 1), np.float32)
+        own_rows = dev.rows[share]
+        table = np.zeros((len(dev.rows), self.network.head.size + 1), np.float32)
         if len(own_rows):
             own = embed(own_rows)
             table[share] = np.column_stack([own.embeddings, own.scores])
         table = self.ranks.total(torch.from_numpy(table)).cpu().numpy()
-        return self.dev.measure(Embedded(embeddings=table[:, :-1], scores=table[:, -1]))
+        return dev.measure(Embedded(embeddings=table[:, :-1], scores=table[:, -1]))
 
-    def _fill(self, cache: LayerCache, data: DataDir, rows: np.ndarray) -> dict[int, Path]:
-        """The cache entry of each usable row, once all ranks have made theirs."""
+    def _validate_all(self, embedders: dict[WeightedSet, Embedder]) -> Validation:
+        return Validation.of({source: self._validate(dev, embedders[source]) for source, dev in self.dev_sets.items()})
+
+    def _fill(self, cache: LayerCache, source: WeightedSet, data: DataDir, rows: np.ndarray) -> dict[int, Path]:
+        """The cache entry of each usable row of `data`, the set or its copies, once all ranks have made theirs."""
         paths, unusable = cache.fill(data, rows, self.ranks.shard)
         unusable = self.ranks.union(unusable)
-        self.skipped.add(unusable)
+        self.skipped.add(source.prefixed(unusable))
         return {row: path for row, path in paths.items() if data[row].id not in unusable}
 
     def _cached_examples(self, cache: LayerCache) -> CachedExamples:
         """As much of the training set as fits in the cache beside the dev set."""
         training = self.network.config.training
+        dev_entries = sum(len(dev.rows) for dev in self.dev_sets.values())
         capacity = int(training.warmup.cache_gb * 1e9 / cache.entry_bytes)
-        rows = rows_that_fit(self.train, capacity - len(self.dev.rows), training.seed)
+        rows = rows_that_fit(self.train, capacity - dev_entries, training.seed)
         if len(rows) < min(training.warmup.batch_size, len(self.train.rows)):
             raise SasvkitError(
-                f"the warm-up cache has room for {capacity} utterances, and dev alone needs {len(self.dev.rows)}; "
+                f"the warm-up cache has room for {capacity} utterances, and dev alone needs {dev_entries}; "
                 "raise training.warmup.cache_gb or lower training.dev_limit."
             )
         versions = [version for row in rows for version in self.train.versions(row)]
-        gigabytes = (len(versions) + len(self.dev.rows)) * cache.entry_bytes / 1e9
+        gigabytes = (len(versions) + dev_entries) * cache.entry_bytes / 1e9
         log(f"Warm-up on {len(rows)} of {len(self.train.rows)} utterances: {gigabytes:.1f} GB in {cache.folder}")
         paths = []
-        for folder, data in enumerate(self.train.folders):
-            folder_rows = np.array([version.row for version in versions if version.folder == folder], int)
-            paths.append(self._fill(cache, data, folder_rows))
+        for place, folder in enumerate(self.train.folders):
+            folder_rows = np.array([version.row for version in versions if version.folder == place], int)
+            paths.append(self._fill(cache, folder.source, folder.data, folder_rows))
         return CachedExamples(self.train, rows, paths, training.warmup.crop)
+
+    def _cached_embedder(self, cache: LayerCache, source: WeightedSet) -> Embedder:
+        paths = self._fill(cache, source, source.data, self.dev_sets[source].rows)
+        return lambda rows: cached_outputs(self.network, cache, [paths[row] for row in rows])
 
     def _warmup_phase(self) -> Phase:
         assert self.backbone is not None  # the config allows no warm-up without one
         cache = LayerCache(self.cache_root, self.backbone, self.network.windowing, self.runtime)
         examples = self._cached_examples(cache)
-        dev_paths = self._fill(cache, self.dev.data, self.dev.rows)
-
-        def embed_dev(rows: np.ndarray) -> Embedded:
-            return cached_outputs(self.network, cache, [dev_paths[row] for row in rows])
-
+        embedders = {source: self._cached_embedder(cache, source) for source in self.dev_sets}
         warmup = self.network.config.training.warmup
         return Phase(
             name="warm-up",
             examples=examples,
             layers=partial(cached_layers, device=self.runtime.device),
-            validate=partial(self._validate, embed_dev),
+            validate=partial(self._validate_all, embedders),
             epochs=warmup.epochs,
             batch_size=warmup.batch_size,
             ramp=warmup.ramp,
             lr=warmup.lr,
         )
 
-    def _main_phase(self) -> Phase:
+    def _audio_embedder(self, dev: DevSet) -> Embedder:
         windowing = self.network.windowing
-        signals = Signals(self.dev.data, self.dev.rows, windowing.waveform, windowing.max_pause)
+        signals = Signals(dev.data, dev.rows, windowing.waveform, windowing.max_pause)
 
         def read_dev(rows: np.ndarray, advance: Callable[[], None]) -> Iterator[np.ndarray]:
             for signal in prefetch(signals, rows, reading_threads()):
@@ -132,15 +140,19 @@ class AudioPhases:
 
         def embed_dev(rows: np.ndarray) -> Embedded:
             runner = NetworkRunner({"trained": self.network}, self.backbone, self.runtime)  # with the latest prompts
-            with progress(f"Validating on {self.dev.data.path}", len(rows)) as advance:
+            with progress(f"Validating on {dev.data.path}", len(rows)) as advance:
                 return runner(read_dev(rows, advance))["trained"].pooled()
 
+        return embed_dev
+
+    def _main_phase(self) -> Phase:
+        embedders = {source: self._audio_embedder(dev) for source, dev in self.dev_sets.items()}
         training = self.network.config.training
         return Phase(
             name="training",
             examples=AudioExamples(self.train, self.network.windowing),
             layers=partial(prompted_layers, self.network, self.backbone, self.runtime),
-            validate=partial(self._validate, embed_dev),
+            validate=partial(self._validate_all, embedders),
             epochs=training.epochs,
             batch_size=training.batch_size,
             ramp=training.ramp,

@@ -34,17 +34,30 @@ class Batch:
         return self
 
 
+def weighted_draws(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each index as often as its weight says, unshuffled. With 2.5, all come twice and a random half once more."""
+    draws = []
+    for weight in np.unique(weights):
+        members = np.flatnonzero(weights == weight)
+        count = max(round(weight * len(members)), 1)
+        repeats, remainder = divmod(count, len(members))
+        draws += [np.repeat(members, repeats), rng.choice(members, remainder, replace=False)]
+    return np.concatenate(draws)
+
+
 class Epoch(Dataset):
     """One rank's batches. A batch is looked up by its position: the number of examples that all ranks used before."""
 
     def __init__(self, examples: Examples, size: int | None, batch_size: int, shard: Shard, seed: list[int]) -> None:
-        """`size` is the number of examples in the epoch. With None, each is used once."""
+        """`size` is the number of examples in the epoch. With None, each is used as often as its weight says."""
         self.examples = examples
-        self.size = size or len(examples)
+        rng = np.random.default_rng(seed)
+        self.draws = weighted_draws(examples.weights, rng.spawn(1)[0])
+        self.order = rng.permutation(self.draws)
+        self.size = size or len(self.draws)
         self.examples_per_step = batch_size * shard.count
         self.shard = shard
         self.seed = seed
-        self.order = np.random.default_rng(seed).permutation(len(examples))
 
     def rng(self, position: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, 1 + position, self.shard.index])
@@ -56,7 +69,7 @@ class Epoch(Dataset):
                 return self.examples.draw(index, rng)
             except UnusableExampleError as error:
                 unusable[error.name] = last_reason = error.reason
-                index = int(rng.integers(len(self.examples)))
+                index = int(self.draws[rng.integers(len(self.draws))])
         raise SasvkitError(f"{MAX_SUBSTITUTES} utterances in a row are unusable. The last: {last_reason}")
 
     def __getitem__(self, position: int) -> Batch:

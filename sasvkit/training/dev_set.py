@@ -15,6 +15,7 @@ from sasvkit.kaldi.trials import Trials, read_key
 from sasvkit.metrics.curve import equal_error_point
 from sasvkit.scoring.pairing import Pairing
 from sasvkit.scoring.pooling import Embedded
+from sasvkit.training.weighted_sets import WeightedSet
 
 DRAWS_PER_UTTERANCE = 10
 # Rows of the dev set → whether each one's audio can be read.
@@ -24,6 +25,21 @@ UsabilityCheck = Callable[[np.ndarray], np.ndarray]
 class DevResult(NamedTuple):
     eer: float
     loss: float
+
+
+class Validation(NamedTuple):
+    """The weighted means over all dev sets and, if there are several, each one's EER by name."""
+
+    eer: float
+    loss: float
+    eers: dict[str, float]
+
+    @classmethod
+    def of(cls, results: dict[WeightedSet, DevResult]) -> "Validation":
+        """Scores are never pooled: the largest set would decide, and an offset between sets would count as errors."""
+        eer, loss = np.average(list(results.values()), axis=0, weights=[source.weight for source in results])
+        eers = {source.name: result.eer for source, result in results.items()}
+        return cls(float(eer), float(loss), eers if len(eers) > 1 else {})
 
 
 def eer_and_loss(positives: np.ndarray, negatives: np.ndarray, cosine_scale: float | None = None) -> DevResult:

@@ -32,7 +32,7 @@ class UnusableExampleError(Exception):
 class Examples(Protocol):
     """What a phase trains on."""
 
-    def __len__(self) -> int: ...
+    weights: np.ndarray  # how often an epoch draws each example
 
     def draw(self, index: int, rng: np.random.Generator) -> Example:
         """Example `index`, with all its random choices made by `rng`. It may raise UnusableExampleError."""
@@ -47,14 +47,10 @@ class AudioExamples:
     def __init__(self, train: TrainingSet, windowing: Windowing) -> None:
         self.train = train
         self.windowing = windowing
+        self.weights = train.weights[train.rows]
         self.signals = [
-            Signals(train.data, train.rows, windowing.waveform, windowing.max_pause)
-        ]  # for each of `train.folders`
-        for copies in train.copies:
-            self.signals.append(Signals(copies.data, copies.rows, windowing.waveform, windowing.max_pause))
-
-    def __len__(self) -> int:
-        return len(self.train.rows)
+            Signals(folder.data, folder.rows, windowing.waveform, windowing.max_pause) for folder in train.folders
+        ]
 
     def draw(self, index: int, rng: np.random.Generator) -> Example:
         row = self.train.rows[index]
@@ -64,7 +60,8 @@ class AudioExamples:
         try:
             signal = signals(version.row)
         except AudioError as error:
-            raise UnusableExampleError(name, str(error)) from None
+            prefix = self.train.folders[version.folder].source.prefix
+            raise UnusableExampleError(name, f"{prefix}{error}") from None
         window = self.windowing.random(signal, rng)
         narrowband = bool(signals.take_narrowband())
         return Example(name, window, self.train.speakers[row], self.train.spoofed[row], narrowband)

@@ -11,6 +11,7 @@ from sasvkit.base.records import RunIdentity
 from sasvkit.branches.folder import BranchFolder
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.training.training_set import TrainingSet
+from sasvkit.training.weighted_sets import WeightedSet
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Job:
     folder: BranchFolder
     config: Config
     train: TrainingSet
-    dev: DataDir
+    dev: list[WeightedSet]
     identity: RunIdentity
     resumes: bool
     cache_root: Path

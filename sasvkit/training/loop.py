@@ -24,9 +24,11 @@ from sasvkit.training.skipping import Skipped
 
 
 def describe_epoch(result: EpochResult) -> str:
+    each_set = ", ".join(f"{name} {eer:.2%}" for name, eer in result.dev_eers.items())
+    dev_eer = f"{result.dev_eer:.2%} ({each_set})" if each_set else f"{result.dev_eer:.2%}"
     return (
         f"{result.phase} epoch {result.epoch}: loss {result.loss:.4f}, "
-        f"dev EER {result.dev_eer:.2%}, dev loss {result.dev_loss:.4f}"
+        f"dev EER {dev_eer}, dev loss {result.dev_loss:.4f}"
     )
 
 
@@ -161,7 +163,9 @@ class Trainer:
         if not math.isfinite(dev.loss):
             raise SasvkitError(f"the dev loss is not finite after step {state.step}; train with a lower learning rate.")
         loss = state.epoch_loss / state.epoch_steps
-        result = EpochResult(phase=phase.name, epoch=state.epoch + 1, loss=loss, dev_eer=dev.eer, dev_loss=dev.loss)
+        result = EpochResult(
+            phase=phase.name, epoch=state.epoch + 1, loss=loss, dev_eer=dev.eer, dev_loss=dev.loss, dev_eers=dev.eers
+        )
         state.history.append(result)
         log(f"{self.folder.name} {describe_epoch(result)}")
         if may_be_best and _beats(result, state.best):

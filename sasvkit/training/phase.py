@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from sasvkit.training.dev_set import DevResult
+from sasvkit.training.dev_set import Validation
 from sasvkit.training.examples import Examples
 
 
@@ -15,7 +15,7 @@ class Phase:
     name: str
     examples: Examples
     layers: Callable[[Any], Iterable[Tensor]]  # from a batch's inputs to the layer outputs that the network reads
-    validate: Callable[[], DevResult]
+    validate: Callable[[], Validation]
     epochs: int
     batch_size: int
     ramp: float  # the share of the phase in which the learning rate rises

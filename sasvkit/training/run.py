@@ -12,7 +12,7 @@ from sasvkit.base.console import log
 from sasvkit.base.records import BackboneInfo
 from sasvkit.base.storage import write_text
 from sasvkit.branches.kinds import open_branch
-from sasvkit.kaldi.datadir import MISSING, DataDir
+from sasvkit.kaldi.datadir import MISSING
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import ArcFace, Objective
 from sasvkit.models.network import BranchNetwork, count_parameters
@@ -27,8 +27,9 @@ from sasvkit.training.phase import PhaseBuilder
 from sasvkit.training.ranks import Ranks, join_ranks
 from sasvkit.training.skipping import Skipped
 from sasvkit.training.storing import describe_run, store_branch
-from sasvkit.training.training_set import TrainingSet
+from sasvkit.training.training_set import Part
 from sasvkit.training.trial_phase import TrialExamples, trial_phase
+from sasvkit.training.weighted_sets import WeightedSet
 
 
 @dataclass
@@ -41,28 +42,32 @@ class Plan:
     backbone: BackboneInfo | None = None
 
 
-def _skip_absent_files(train: TrainingSet, ranks: Ranks, skipped: Skipped) -> None:
+def _skip_absent_files(part: Part, ranks: Ranks, skipped: Skipped) -> None:
     """This decodes nothing, so that a wrong corpus path stops the run at once."""
-    own_rows = train.rows[ranks.shard.share]
+    data = part.source.data
+    own_rows = part.own_rows[ranks.shard.share]
     reasons = {}
-    for row in own_rows[train.data.signatures(own_rows) == MISSING]:
-        utterance = train.data[row]
+    for row in own_rows[data.signatures(own_rows) == MISSING]:
+        utterance = data[row]
         reasons[utterance.id] = f"{utterance.id} ({utterance.location}) does not exist; check the path."
-    skipped.add(ranks.union(reasons))
+    skipped.add(part.source.prefixed(ranks.union(reasons)))
 
 
-def _usable(data: DataDir, ranks: Ranks, skipped: Skipped, rows: np.ndarray) -> np.ndarray:
+def _usable(source: WeightedSet, ranks: Ranks, skipped: Skipped, rows: np.ndarray) -> np.ndarray:
     """Whether each row's audio can be decoded. The others are counted as skipped."""
-    reasons = ranks.union(unusable_audio(data, rows[ranks.shard.share]))
-    skipped.add(reasons)
-    return np.array([name not in reasons for name in data.ids.take(rows).to_pylist()], bool)
+    reasons = ranks.union(unusable_audio(source.data, rows[ranks.shard.share]))
+    skipped.add(source.prefixed(reasons))
+    return np.array([name not in reasons for name in source.data.ids.take(rows).to_pylist()], bool)
 
 
 def _plan_on_audio(job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped) -> Plan:
     model, training = job.config.model, job.config.training
-    job.train.data.check_pipes(job.train.rows)
-    _skip_absent_files(job.train, ranks, skipped)
-    dev = DevSet.choose(job.dev, job.config, usable=partial(_usable, job.dev, ranks, skipped))
+    for part in job.train.parts:
+        part.source.data.check_pipes(part.own_rows)
+        _skip_absent_files(part, ranks, skipped)
+    dev_sets = {}
+    for source in job.dev:
+        dev_sets[source] = DevSet.choose(source.data, job.config, usable=partial(_usable, source, ranks, skipped))
     backbone = load_backbone(model.backbone, model.revision, model.layers, runtime) if model.backbone else None
     backbone_info = backbone.info if backbone else None
 
@@ -72,20 +77,23 @@ def _plan_on_audio(job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped) -
     if job.config.task != "cm":
         speaker_loss = ArcFace(network.head.size, job.train.speaker_count, training.margin, training.scale)
     class_weights = job.train.balanced_weights() if training.class_weights == "auto" else training.class_weights
-    phases = AudioPhases(network, backbone, runtime, job.train, dev, ranks, skipped, job.cache_root)
+    phases = AudioPhases(network, backbone, runtime, job.train, dev_sets, ranks, skipped, job.cache_root)
     return Plan(network, Objective(speaker_loss, class_weights), phases.builders(), backbone_info)
 
 
 def _plan_on_embeddings(job: Job, runtime: Runtime) -> Plan:
     training = job.config.training
-    dev = DevSet.choose(job.dev, job.config, usable=lambda rows: np.ones(len(rows), bool))
-    asv, cm = job.input_embeddings(job.train.data, job.train.rows)
-    dev_asv, dev_cm = job.input_embeddings(job.dev, dev.rows)
+    dev_sets, dev_embeddings = {}, {}
+    for source in job.dev:
+        dev_sets[source] = DevSet.choose(source.data, job.config, usable=lambda rows: np.ones(len(rows), bool))
+        dev_embeddings[source] = job.input_embeddings(source.data, dev_sets[source].rows)
+    by_part = [job.input_embeddings(part.source.data, part.own_rows) for part in job.train.parts]
+    asv, cm = (np.concatenate(of_one_branch) for of_one_branch in zip(*by_part))
 
     torch.manual_seed(training.seed)
     network = BranchNetwork(job.config, None, input_width=2 * asv.shape[1] + cm.shape[1])
     class_weights = (1.0, 1.0) if training.class_weights == "auto" else training.class_weights
-    build_phase = partial(trial_phase, network, runtime, TrialExamples(job.train, asv, cm), dev, dev_asv, dev_cm)
+    build_phase = partial(trial_phase, network, runtime, TrialExamples(job.train, asv, cm), dev_sets, dev_embeddings)
     return Plan(network, Objective(None, class_weights), [build_phase])
 
 
@@ -93,7 +101,15 @@ def _start_skipping(job: Job, ranks: Ranks) -> Skipped:
     listing = job.folder.path / "skipped.txt" if ranks.is_first else None
     if listing and not job.resumes:
         listing.unlink(missing_ok=True)
-    return Skipped(job.config.training.max_skipped, len(job.train.rows) + len(job.dev), listing)
+    total = len(job.train.rows) + sum(len(source.data) for source in job.dev)
+    return Skipped(job.config.training.max_skipped, total, listing)
+
+
+def _log_shares(job: Job) -> None:
+    if len(job.train.parts) > 1:
+        draws = {part.source.name: part.source.weight * len(part.own_rows) for part in job.train.parts}
+        shares = [f"{name} {count / sum(draws.values()):.1%}" for name, count in draws.items()]
+        log(f"Shares of the examples: {', '.join(shares)}")
 
 
 def run(job: Job) -> None:
@@ -118,6 +134,7 @@ def run(job: Job) -> None:
             f"Training {folder.path}: {count_parameters(learner):,} parameters, {len(job.train.rows):,} utterances, "
             f"{ranks.shard.count} x {runtime.device.type} in {runtime.precision}"
         )
+        _log_shares(job)
         trainer.run(plan.phases)
         if ranks.is_first:
             record = describe_run(job, learner, plan.backbone, trainer.progress)

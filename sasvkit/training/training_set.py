@@ -1,5 +1,7 @@
-"""What a task trains on: the utterances, their labels and their augmented copies."""
+"""What a task trains on: the utterances of one or more sets, their labels, weights and augmented copies."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +16,9 @@ from sasvkit.base.records import AugmentRecord
 from sasvkit.base.storage import digest, file_digest
 from sasvkit.kaldi.columns import find
 from sasvkit.kaldi.datadir import DataDir, augmented_folder
+from sasvkit.training.weighted_sets import WeightedSet
 
 LISTS = ("utt2spk", "utt2label", "segments", "trials", "enroll")
-ORIGINALS = 0  # the place of the original data directory in `TrainingSet.folders`
 
 
 def lists_digest(*folders: Path) -> str:
@@ -59,58 +61,111 @@ class Copies:
         return self.rows[self.starts[row] : self.starts[row + 1]]
 
 
+class Folder(NamedTuple):
+    """A data directory that training reads, the rows that it may read there, and the set that it is or copies."""
+
+    data: DataDir
+    rows: np.ndarray
+    source: WeightedSet
+
+
+@dataclass
+class Part:
+    """One set's share of a TrainingSet, in which its utterances are numbered from `first_row` on."""
+
+    source: WeightedSet
+    first_row: int
+    own_rows: np.ndarray  # the rows of its data directory that the task trains on
+    copies: list[Copies]
+    folder: int  # its place in `TrainingSet.folders`, where its copies follow it
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.first_row + self.own_rows
+
+
+def _number_speakers(sets: Sequence[WeightedSet]) -> np.ndarray:
+    """Each set has speakers of its own, since two corpora may well use one name for different people."""
+    numbers, count = [], 0
+    for source in sets:
+        names = source.data.column("utt2spk")
+        bona_fide_names = pc.unique(names.filter(~source.data.spoofed)).sort()
+        own_numbers = find(names, bona_fide_names)
+        numbers.append(np.where(own_numbers < 0, NO_SPEAKER, own_numbers + count))
+        count += len(bona_fide_names)
+    return np.concatenate(numbers)
+
+
 class TrainingSet:
-    """`rows` are the rows of `data` that the task trains on. The other arrays have a value for every row.
+    """The sets' utterances, one set after another. The task trains on `rows`; other arrays have a value for every row.
 
     The speakers who have bona fide speech are numbered from 0. `claimed_speakers` has that number for spoofs too, and
     `speakers`, which labels the speaker loss, only for bona fide speech. Both have NO_SPEAKER elsewhere.
     """
 
-    def __init__(self, data: DataDir, config: Config) -> None:
-        self.data = data
-        self.spoofed = data.spoofed
-        self.rows = np.flatnonzero(~self.spoofed) if config.task == "asv" else np.arange(len(data))
+    def __init__(self, sets: Sequence[WeightedSet], config: Config) -> None:
+        where = " with ".join(str(source.data.path) for source in sets)
+        self.spoofed = np.concatenate([source.data.spoofed for source in sets])
+        self.weights = np.concatenate([np.full(len(source.data), source.weight) for source in sets])
         if config.task != "asv" and len(np.unique(self.spoofed)) < 2:
             raise SasvkitError(
-                f"{data.path} needs both bona fide and spoofed utterances in utt2label to train a {config.task} branch."
+                f"{where} needs both bona fide and spoofed utterances in utt2label to train a {config.task} branch."
             )
 
-        self.claimed_speakers = np.full(len(data), NO_SPEAKER) if config.task == "cm" else self._number_speakers()
+        is_cm = config.task == "cm"
+        self.claimed_speakers = np.full(len(self.spoofed), NO_SPEAKER) if is_cm else _number_speakers(sets)
         self.speakers = np.where(self.spoofed, NO_SPEAKER, self.claimed_speakers)
         self.speaker_count = int(self.speakers.max()) + 1
-        if config.task != "cm" and self.speaker_count < 2:
-            raise SasvkitError(f"{data.path} has fewer than two speakers with bona fide speech; add more.")
+        if not is_cm and self.speaker_count < 2:
+            raise SasvkitError(f"{where} has fewer than two speakers with bona fide speech; add more.")
 
+        self.parts: list[Part] = []
+        self.folders: list[Folder] = []
+        for source in sets:
+            self._add_part(source, config)
+        self.rows = np.concatenate([part.rows for part in self.parts])
+
+    def _add_part(self, source: WeightedSet, config: Config) -> None:
+        data = source.data
+        first_row = sum(len(part.source.data) for part in self.parts)
+        own_rows = np.flatnonzero(~data.spoofed) if config.task == "asv" else np.arange(len(data))
         augmentations = sorted(config.training.augment.items())
-        self.copies = [Copies.read(data, kind, probability) for kind, probability in augmentations if probability]
-        self.folders = [data, *(copies.data for copies in self.copies)]
-
-    def _number_speakers(self) -> np.ndarray:
-        names = self.data.column("utt2spk")
-        bona_fide_names = pc.unique(names.filter(~self.spoofed)).sort()
-        return find(names, bona_fide_names)
+        all_copies = [Copies.read(data, kind, probability) for kind, probability in augmentations if probability]
+        self.parts.append(Part(source, first_row, own_rows, all_copies, len(self.folders)))
+        self.folders.append(Folder(data, own_rows, source))
+        self.folders += [Folder(copies.data, copies.rows, source) for copies in all_copies]
 
     def balanced_weights(self) -> tuple[float, float]:
-        """The weights of bona fide and spoofed speech that make the two classes count equally."""
-        spoofs_per_bona_fide = float(self.spoofed.sum() / (~self.spoofed).sum())
+        """The weights of bona fide and spoofed speech that make the two classes count equally, as they are drawn."""
+        spoofs_per_bona_fide = float(self.weights[self.spoofed].sum() / self.weights[~self.spoofed].sum())
         return spoofs_per_bona_fide or 1.0, 1.0
 
+    def _part_of(self, row: int) -> Part:
+        return self.parts[bisect_right(self.parts, row, key=lambda part: part.first_row) - 1]
+
     def name_of(self, version: Version) -> str:
-        return self.folders[version.folder].ids[version.row].as_py()
+        folder = self.folders[version.folder]
+        return folder.source.prefix + folder.data.ids[version.row].as_py()
+
+    def original(self, row: int) -> Version:
+        part = self._part_of(row)
+        return Version(part.folder, int(row - part.first_row))
 
     def versions(self, row: int) -> list[Version]:
         """The utterance and all its copies."""
-        versions = [Version(ORIGINALS, row)]
-        for folder, copies in enumerate(self.copies, start=1):
-            versions += [Version(folder, int(copy)) for copy in copies.of(row)]
+        original = self.original(row)
+        versions = [original]
+        for folder, copies in enumerate(self._part_of(row).copies, start=original.folder + 1):
+            versions += [Version(folder, int(copy)) for copy in copies.of(original.row)]
         return versions
 
     def draw_version(self, row: int, rng: np.random.Generator) -> Version:
         """The utterance or a copy. The label plays no part, so that no augmentation can tell the classes apart."""
+        original = self.original(row)
         chance = rng.random()
-        for folder, copies in enumerate(self.copies, start=1):
+        for folder, copies in enumerate(self._part_of(row).copies, start=original.folder + 1):
             chance -= copies.probability
             if chance < 0:
-                candidates = copies.of(row)
-                return Version(folder, int(rng.choice(candidates))) if len(candidates) else Version(ORIGINALS, row)
-        return Version(ORIGINALS, row)
+                candidates = copies.of(original.row)
+                return Version(folder, int(rng.choice(candidates))) if len(candidates) else original
+        return original

@@ -10,10 +10,11 @@ from sasvkit.base.labels import NO_SPEAKER
 from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
 from sasvkit.models.trial_scores import trial_input, trial_scores
-from sasvkit.training.dev_set import DevResult, DevSet, eer_and_loss
+from sasvkit.training.dev_set import DevResult, DevSet, Validation, eer_and_loss
 from sasvkit.training.examples import Example
 from sasvkit.training.phase import Phase
 from sasvkit.training.training_set import TrainingSet
+from sasvkit.training.weighted_sets import WeightedSet
 
 OWN_SPEAKER_SHARE = 0.5
 
@@ -30,13 +31,11 @@ class TrialExamples:
         self.train = train
         self.asv = asv
         self.cm = cm
+        self.weights = train.weights
         # Speaker s has the rows `bona_fide[starts[s] : starts[s + 1]]`.
         bona_fide = np.flatnonzero(~train.spoofed)
         self.bona_fide = bona_fide[np.argsort(train.speakers[bona_fide], kind="stable")]
         self.starts = train.speakers[self.bona_fide].searchsorted(np.arange(train.speaker_count + 1))
-
-    def __len__(self) -> int:
-        return len(self.train.rows)
 
     def _draw_enrolment(self, test: int, rng: np.random.Generator) -> int:
         speaker = self.train.claimed_speakers[test]
@@ -51,7 +50,8 @@ class TrialExamples:
         enrolment = self._draw_enrolment(index, rng)
         values = trial_input(self.asv[enrolment], self.asv[index], self.cm[index])
         is_target = self.train.speakers[index] == self.train.speakers[enrolment]  # a spoof has no speaker
-        return Example(self.train.data.ids[index].as_py(), values, NO_SPEAKER, rejected=not is_target)
+        name = self.train.name_of(self.train.original(index))
+        return Example(name, values, NO_SPEAKER, rejected=not is_target)
 
     def collate(self, values: Sequence[np.ndarray]) -> Tensor:
         return torch.from_numpy(np.stack(values))
@@ -61,15 +61,16 @@ def trial_phase(
     network: BranchNetwork,
     runtime: Runtime,
     examples: TrialExamples,
-    dev: DevSet,
-    dev_asv: np.ndarray,
-    dev_cm: np.ndarray,
+    dev_sets: dict[WeightedSet, DevSet],
+    dev_embeddings: dict[WeightedSet, list[np.ndarray]],
 ) -> Phase:
-    """`dev_asv` and `dev_cm` are the embeddings of `dev.rows`."""
+    """`dev_embeddings` has the ASV and the CM embeddings of each dev set's `rows`."""
 
-    def validate() -> DevResult:
+    def measure(source: WeightedSet) -> DevResult:
+        dev = dev_sets[source]
         assert dev.pairing is not None
-        scores = trial_scores(network, dev.pairing, dev_asv, dev_cm)
+        asv, cm = dev_embeddings[source]
+        scores = trial_scores(network, dev.pairing, asv, cm)
         return eer_and_loss(scores[dev.positive], scores[~dev.positive])
 
     training = network.config.training
@@ -77,7 +78,7 @@ def trial_phase(
         name="training",
         examples=examples,
         layers=lambda trials: [trials.to(runtime.device)],
-        validate=validate,
+        validate=lambda: Validation.of({source: measure(source) for source in dev_sets}),
         epochs=training.epochs,
         batch_size=training.batch_size,
         ramp=training.ramp,

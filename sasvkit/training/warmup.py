@@ -12,16 +12,37 @@ from sasvkit.models.network import BranchNetwork
 from sasvkit.scoring.pooling import Embedded
 from sasvkit.training.examples import Example, UnusableExampleError
 from sasvkit.training.layer_cache import LayerCache, read_entry
-from sasvkit.training.training_set import ORIGINALS, TrainingSet
+from sasvkit.training.training_set import TrainingSet
 
 
 def rows_that_fit(train: TrainingSet, entries: int, seed: int) -> np.ndarray:
-    """Random training rows that, with their augmented copies, need at most so many cache entries."""
-    rows = np.random.default_rng(seed).permutation(train.rows)
-    entries_per_row = np.ones(len(rows), int)
-    for copies in train.copies:
-        entries_per_row += np.diff(copies.starts)[rows]
-    return np.sort(rows[entries_per_row.cumsum() <= entries])
+    """Random training rows that, with their augmented copies, need at most so many cache entries.
+
+    The sets take turns in proportion to their draws, so that a large one cannot crowd out a small one.
+    """
+    rng = np.random.default_rng(seed)
+    rows, needs, turns = [], [], []
+    for part in train.parts:
+        own_rows = rng.permutation(part.own_rows)
+        entries_per_row = np.ones(len(own_rows), int)
+        for copies in part.copies:
+            entries_per_row += np.diff(copies.starts)[own_rows]
+        rows.append(part.first_row + own_rows)
+        needs.append(entries_per_row)
+        turns.append(np.linspace(0, 1 / part.source.weight, len(own_rows), endpoint=False))
+    order = np.argsort(np.concatenate(turns), kind="stable")
+    fits = np.concatenate(needs)[order].cumsum() <= entries
+    return np.sort(np.concatenate(rows)[order][fits])
+
+
+def _cached_weights(train: TrainingSet, rows: np.ndarray) -> np.ndarray:
+    """Weights for the cached `rows` that give each set the share of the draws that it has with all its rows."""
+    weights = train.weights[rows] * len(rows) / len(train.rows)
+    for part in train.parts:
+        is_own = np.isin(rows, part.rows)
+        if is_own.any():
+            weights[is_own] *= len(part.rows) / is_own.sum()
+    return weights
 
 
 def _stack(entries: Sequence[np.ndarray]) -> Tensor:
@@ -40,12 +61,12 @@ class CachedExamples:
     def __init__(self, train: TrainingSet, rows: np.ndarray, paths: list[dict[int, Path]], crop: float) -> None:
         """`paths` has, for each of `train.folders`, the entries of its usable rows."""
         self.train = train
-        self.rows = [row for row in rows.tolist() if row in paths[ORIGINALS]]
+        originals = map(train.original, rows)
+        is_usable = [original.row in paths[original.folder] for original in originals]
+        self.rows = rows[np.array(is_usable, bool)]
+        self.weights = _cached_weights(train, self.rows)
         self.paths = paths
         self.crop = crop
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
     def draw(self, index: int, rng: np.random.Generator) -> Example:
         row = self.rows[index]

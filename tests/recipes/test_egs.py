@@ -7,7 +7,8 @@ import pytest
 
 from tests.branches.models import onnx_speaker, spoof_detector
 from tests.corpora import trees
-from tests.support import ROOT, lines, needs_ffmpeg, run, shell, write
+from tests.support import ROOT, lines, needs_ffmpeg, run, save, shell, voice, write
+from tests.training.support import record
 
 QUICK = "--set training.epochs=1 --set training.warmup.epochs=4"
 
@@ -106,3 +107,23 @@ def test_stages_out_of_order_and_no_network(corpus):
         assert "stage 3" in shell(f"! bash egs/spoofceleb/run.sh --stage {stage}").err
     said = shell("! bash egs/spoofceleb/run.sh --stage 3", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path.cwd())).err
     assert "hf download facebook/w2v-bert-2.0" in said and "Traceback" not in said
+
+
+@pytest.mark.slow
+def test_further_corpora_feed_the_cm_and_are_remembered(corpus, config):
+    for take in range(4):
+        save(f"my fakes/{take}.flac", voice(take, 99, spoofed=True))
+        save(f"other/flac/u{take}.flac", voice(take, 98, spoofed=take > 1))
+    write("other/dev.txt", "s u0 - - bonafide", "s u1 - - bonafide", "s u2 - A01 spoof", "s u3 - A01 spoof")
+    corpora = "--set 'corpora.tts={path: my fakes, label: spoof, weight: 2}'"
+    corpora += " --set 'corpora.other={path: other/dev.txt, use: dev}' --set cm.training.augment.noise=0.5"
+    shell(f"bash egs/spoofceleb/run.sh --corpus {corpus} --config {config} {QUICK} {corpora} --stop-stage 1")
+    assert "min a-DCF" in shell("cd egs && bash spoofceleb/run.sh").out
+    exp = "egs/spoofceleb/exp"
+    assert [(part.name, part.weight) for part in record(exp).data.parts] == [("train", 1), ("tts", 2)]
+    assert list(record(exp).data.dev) == ["dev", "other"]
+    assert record(exp, "asv").data.name == "train"
+    assert not Path(exp, "cm/tts").exists()
+    run("pack --exp", exp, "packed")
+    assert "tts: 4 utterances (4 spoofed), weight 2" in Path("packed/README.md").read_text()
+    assert "my fakes" not in Path("packed/cm/config.yaml").read_text()

@@ -16,6 +16,7 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.stages.augment import KINDS
 from sasvkit.training.training_set import TrainingSet
+from sasvkit.training.weighted_sets import WeightedSet
 from tests.audio.recordings import call
 from tests.support import RATE, attempt, lines, refusal, run, save, shell, write
 
@@ -126,11 +127,11 @@ def test_copies_keep_labels_resume_and_are_drawn_alike_for_both_classes(prepared
     assert all(path.stat().st_mtime_ns == time for path, time in made.items())
     run("validate-data data/train_codec --decode")
     assert {line.split()[1] for line in lines("data/train_codec/utt2codec")} == set(conditions)
-    train = TrainingSet(DataDir.read(Path("data/train")), load_config("cm", Path("use-codecs.yaml")))
+    train = TrainingSet([WeightedSet(DataDir.read(Path("data/train")))], load_config("cm", Path("use-codecs.yaml")))
     rng, coded = np.random.default_rng(0), Counter()
     for row in np.tile(train.rows, 300):
         folder, version = train.draw_version(row, rng)
-        assert train.folders[folder].spoofed[version] == train.spoofed[row]
+        assert train.folders[folder].data.spoofed[version] == train.spoofed[row]
         coded[train.spoofed[row]] += folder
     assert [coded[False] / 32 / 300, coded[True] / 16 / 300] == pytest.approx([0.35, 0.35], abs=0.025)
 

@@ -97,7 +97,11 @@ def test_the_settings_file_of_format_1_is_taken_over(corpus):
 
 def test_a_config_with_pretrained_models_has_them_imported():
     found = plan("--config hybrid.yaml", exp="hybrid")
-    assert (found["imported"], found["trained"], found["augment_kinds"]) == (["asv:asv"], ["cm:cm"], ["acoustic"])
+    assert (found["imported"], found["trained"], found["augmented"]) == (
+        ["asv:asv"],
+        ["cm:cm"],
+        ["acoustic:data/train"],
+    )
     assert "github.com/clovaai/aasist" in refusal(PLAN, "--exp gated --config soft-gating.yaml")
     weights = write("weights/AASIST.pth")
     for pairing in ("", "-redimnet", "-tcm", "-redimnet-tcm"):

@@ -15,13 +15,14 @@ from sasvkit.training.examples import AudioExamples
 from sasvkit.training.training_set import TrainingSet, Version
 from sasvkit.training.trial_phase import TrialExamples
 from sasvkit.training.warmup import CachedExamples, rows_that_fit
+from sasvkit.training.weighted_sets import WeightedSet
 from tests.support import run
 
 pytestmark = pytest.mark.usefixtures("prepared")
 
 
 def training_set(task, *settings):
-    return TrainingSet(DataDir.read(Path("data/train")), load_config(task, None, settings))
+    return TrainingSet([WeightedSet(DataDir.read(Path("data/train")))], load_config(task, None, settings))
 
 
 def speaker_of(name):
@@ -39,7 +40,7 @@ def names(batches):
 
 
 def test_an_epoch_hears_each_utterance_once_over_all_ranks_in_a_seeded_order():
-    everything = training_set("cm").data.ids.to_pylist()
+    everything = training_set("cm").folders[0].data.ids.to_pylist()
     assert sorted(names(heard("cm", 0, Shard(0, 2))) + names(heard("cm", 0, Shard(1, 2)))) == everything
     assert names(heard("cm", 0)) == names(heard("cm", 0)) != names(heard("cm", 1))
     assert sorted(names(heard("asv", 0))) == [name for name in everything if name.startswith("a00")]
@@ -58,7 +59,7 @@ def test_copies_are_drawn_at_their_rate_and_count_against_the_cache():
         drawn = Counter(train.draw_version(row, rng) for _ in range(1000))
         assert sorted(drawn) == train.versions(row)
         assert drawn[Version(0, row)] == pytest.approx(700, abs=50)
-        assert all(train.data[row].id in train.name_of(version) for version in drawn)
+        assert all(train.folders[0].data[row].id in train.name_of(version) for version in drawn)
     assert len(rows_that_fit(train, entries=21, seed=0)) == 10
 
 
@@ -72,7 +73,7 @@ def test_warm_up_takes_a_random_stretch_of_each_cached_window():
 
 def test_drawn_trials_accept_only_another_bona_fide_utterance_of_the_same_speaker():
     train, rng = training_set("sasv"), np.random.default_rng(0)
-    ids, row_numbers = train.data.ids.to_pylist(), np.arange(48)[:, None]
+    ids, row_numbers = train.folders[0].data.ids.to_pylist(), np.arange(48)[:, None]
     examples = TrialExamples(train, asv=row_numbers, cm=-row_numbers)
     targets = against_itself = 0
     for test in [*range(48)] * 20:

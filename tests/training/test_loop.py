@@ -79,7 +79,7 @@ def test_the_last_phases_best_epoch_is_kept_and_the_dev_loss_breaks_ties(train, 
     results = iter([(0.0, 0.0), (0.2, 0.1), (0.1, 0.5), (0.1, 0.4), (0.1, 0.6)])  # the first is the warm-up's
     biases = []
 
-    def validate(phases, _):
+    def validate(phases, *_):
         biases.append(phases.network.classifier.bias.tolist())
         return DevResult(*next(results))
 

@@ -26,6 +26,7 @@ from sasvkit.kaldi.text import write_columns
 from sasvkit.training.batches import Epoch
 from sasvkit.training.examples import AudioExamples
 from sasvkit.training.training_set import TrainingSet
+from sasvkit.training.weighted_sets import WeightedSet
 from tools.bench.measure import SASVKIT, median_cost, print_heading, print_row, run_process
 from tools.bench.stock import WINDOW
 from tools.bench.subject import clips, random_backbone, untrained_experiment
@@ -55,7 +56,7 @@ def set_of_one_file(folder: Path, ids: pa.Array) -> DataDir:
 
 
 def epoch_of(data: DataDir) -> Epoch:
-    examples = AudioExamples(TrainingSet(data, load_config("asv")), Windowing(WINDOW))
+    examples = AudioExamples(TrainingSet([WeightedSet(data)], load_config("asv")), Windowing(WINDOW))
     return Epoch(examples, size=None, batch_size=16, shard=WHOLE, seed=[0])
 
 
