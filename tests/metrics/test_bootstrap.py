@@ -22,6 +22,18 @@ def test_intervals_are_those_of_resampling_whole_speakers():
     assert found["min_adcf"] == pytest.approx(np.percentile(drawn, [2.5, 97.5]))
 
 
+@pytest.mark.parametrize("counts", [(60, 9000, 9000), (9000, 9000, 9000)])
+def test_past_2000_scores_in_a_class_the_draws_stay_close_to_the_exact_figures(counts):
+    """Both speakers have the same scores, so every draw should give the figures of the whole list."""
+    labels = np.repeat([0, 1, 2], counts)
+    scores = np.random.default_rng(0).normal(2.0 * (labels == 0))
+    twice = Scored(np.tile(labels, 2), np.tile(scores, 2))
+    found = trial_intervals(twice, np.repeat([0, 1], len(labels)), DEFAULT_COSTS, 3)
+    exact = trial_metrics(Curve.of(scores, labels), DEFAULT_COSTS)["min_adcf"]
+    tolerance = 1e-9 if counts[0] <= 2000 else 1e-3  # the cost is lowest just below a target's score
+    assert found["min_adcf"] == pytest.approx([exact, exact], abs=tolerance)
+
+
 def test_an_utterance_is_drawn_with_its_own_speaker_and_not_with_those_who_claim_it():
     own = np.flatnonzero(LABELS != 1)
     expected = trial_intervals(Scored(LABELS[own], SCORES[own]), SPEAKERS[own], DEFAULT_COSTS, 50)["spf_eer"]

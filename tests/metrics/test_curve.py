@@ -24,7 +24,7 @@ def test_the_auc_is_the_mann_whitney_statistic(classes):
 
 
 def test_a_midway_threshold_is_finite_and_between_the_scores():
-    curve = curve_of(([4], [2], [1]))
+    curve = curve_of(([4, 4], [2, 2], [1]))
     assert [curve.midway_threshold(index) for index in range(4)] == [np.nextafter(1, 0), 1.5, 3, 4]
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sasvkit.base.errors import SasvkitError
 from sasvkit.metrics.costs import COST_MODELS, DEFAULT_COSTS, cost_model
 from sasvkit.metrics.curve import Curve
-from sasvkit.metrics.measure import chosen_metrics, measure, trial_metrics
+from sasvkit.metrics.measure import TRACK_1_COSTS, chosen_metrics, measure, trial_metrics
 from sasvkit.metrics.scored import Scored
 from tests.made_scores import adcf
 from tests.metrics.definitions import THREE_CLASSES, THRESHOLDS, curve_of, eer, scores_and_labels
@@ -57,6 +57,22 @@ def test_track_1_counts_each_utterance_once():
     bits = [math.log2(1 + math.exp(score)) for score in (-3, 1, 0, -4)]
     assert [figures[key] for key in ("cm_eer", "min_dcf", "act_dcf")] == pytest.approx([0.5, 0.5, 1.45])
     assert figures["cllr"] == pytest.approx(sum(bits) / 4)
+
+
+def test_the_actual_dcf_accepts_a_score_that_equals_the_threshold():
+    cm = np.array([TRACK_1_COSTS.bayes_threshold, -5])
+    scored = Scored(np.array([0, 2]), cm, are_trials=False, cm=cm)
+    assert measure(scored, DEFAULT_COSTS, ["dcf"]).figures["act_dcf"] == 0
+
+
+def test_the_tandem_metrics_say_what_they_lack():
+    labels, scores = np.array([0, 1, 2]), np.array([2.0, 1, 0])
+    without_asv = measure(Scored(labels, scores, cm=scores), DEFAULT_COSTS, ["tdcf", "teer"])
+    assert without_asv.figures["min_tdcf"] > 0
+    assert without_asv.unavailable["teer"] == "ASV scores (--asv)"
+    assert "threshold" in without_asv.unavailable["act_adcf"]
+    without_targets = Scored(labels[1:], scores[1:], cm=scores[1:])
+    assert measure(without_targets, DEFAULT_COSTS, ["tdcf"]).figures["min_tdcf"] > 0
 
 
 @pytest.mark.parametrize(
