@@ -19,7 +19,9 @@ from sasvkit.audio.windows import Windowing
 from sasvkit.base.config_file import load_config
 from sasvkit.base.labels import TARGET, TRIAL_LABELS
 from sasvkit.base.parallel import WHOLE
-from sasvkit.experiment.embedding_store import EmbeddingStore, StoredEmbeddings
+from sasvkit.branches.options import ModelOptions
+from sasvkit.experiment.embedding_store import StoredEmbeddings
+from sasvkit.experiment.extraction import Extractor
 from sasvkit.kaldi.columns import strings
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.text import write_columns
@@ -115,7 +117,8 @@ def scoring(folder: Path) -> None:
         precisions=np.zeros(len(rows), np.uint8),
     )
     branch = experiment.branch("asv")
-    EmbeddingStore(branch.folder / experiment.name_for(data.path), branch.digest).merge(embeddings, rows, data.ids)
+    store = Extractor(experiment, [branch], ModelOptions()).store(branch, data)
+    store.merge(embeddings, rows, data.ids)
 
     speakers = numbered("E_{:04}", np.arange(EVAL_SPEAKERS))
     three_files_each = [data.ids.slice(number * EVAL_SPEAKERS, EVAL_SPEAKERS) for number in range(3)]

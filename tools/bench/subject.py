@@ -26,12 +26,15 @@ def random_backbone(folder: Path, layers: int) -> str:
 
 
 def untrained_experiment(folder: Path, backbone: str) -> Experiment:
-    """An experiment with the paper's ASV and CM branch, at their initial weights."""
+    """An experiment with the paper's ASV and CM branch, at their initial weights.
+
+    They keep pauses, so that they hear the same windows as the peer, whatever speech detection makes of noise.
+    """
     experiment = Experiment(folder)
     info = load_backbone(backbone, None, None, Runtime.choose("cpu")).info
     torch.manual_seed(0)
     for task in ("asv", "cm"):
-        network = BranchNetwork(load_config(task), info)
+        network = BranchNetwork(load_config(task, None, ["audio.keep_pauses=true"]), info)
         record = TrainedRecord(task=task, backbone=info, width=network.width)
         store_branch(experiment.branch_folder(task), network, record)
     return experiment
