@@ -20,9 +20,13 @@ def _configs(config):
     write("ablation.yaml", f"base: {config}", "model: {refiner: false}", "system: {fusion: sum}")
 
 
+def variables(shell):
+    assignments = (line.partition("=") for line in shell.splitlines())
+    return {name: shlex.split(value.strip("()")) for name, _, value in assignments}
+
+
 def plan(*options, exp="exp"):
-    variables = (line.partition("=") for line in run(PLAN, "--exp", exp, *options).out.splitlines())
-    return {name: shlex.split(value.strip("()")) for name, _, value in variables}
+    return variables(run(PLAN, "--exp", exp, *options).out)
 
 
 def settings(exp="exp", task="asv"):
@@ -110,3 +114,46 @@ def test_a_config_with_pretrained_models_has_them_imported():
         assert settings("gated", "cm").pretrained.model == str(weights.resolve())
     redimnet = settings("gated").pretrained
     assert Path(redimnet.model.removesuffix(":embed")).is_file() and redimnet.frontend is None
+
+
+def test_further_corpora_are_prepared_from_their_own_folder_and_feed_only_the_cm(config, corpus):
+    protocol, fakes = write("conf/la/dev.txt").resolve(), Path("it's fake").resolve()
+    fakes.mkdir()
+    write("conf/mixed.yaml", f"base: {config}", "corpora: {la: {path: la/dev.txt, trim_silence: true, use: dev}}")
+    command = ["plan --workdir . --default-config default.yaml --exp new --config conf/mixed.yaml --corpus", corpus]
+    command += ["--set corpora.tts.weight=2 --set training.augment.noise=0.5 --set", Path("corpora.tts.path=it's fake")]
+    found = variables(run(*command).out)
+    assert [shlex.split(arguments) for arguments in found["preparations"]] == [
+        ["cm-protocol", str(protocol), "--name=la", "--trim-silence"],
+        ["cm-folder", str(fakes), "--name=tts"],
+    ]
+    assert found["augmented"] == ["noise:data/train", "noise:data/tts"]
+    options = ["--train=data/train", "--train=data/tts:2.0", "--dev=data/dev", "--dev=data/la"]
+    assert found["set_options"] == [f"cm:{option}" for option in options]
+    fakes.rmdir()
+    assert "corpora.tts.path" in refusal(*command)
+
+
+def test_a_prepared_set_is_trained_on_but_not_scored_and_changes_no_finished_branch():
+    shutil.copytree("data/eval", "data/more")
+    options = "--config mine.yaml --set corpora.more.tasks=[asv]"
+    assert "other sets or weights" in refusal(PLAN, "--exp exp", options)
+    assert not Path("exp/settings.yaml").exists()
+    found = plan(options, "--overwrite")
+    assert "asv:--train=data/more" in found["set_options"]
+    assert found["sets"] == ["data/dev", "data/eval"]
+    assert plan("--set corpora.more=null --overwrite")["set_options"] == []
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("corpora.tts.wieght=2", "did you mean corpora.tts.weight?"),
+        ("corpora.tts.weight=0", "greater than 0"),
+        ("corpora.tts.weight=2", "data/tts is not prepared"),
+        ("corpora.eval.weight=2", "cannot name a set"),
+        ("corpora.train.path=.", "takes only a weight"),
+    ],
+)
+def test_mistakes_in_corpora_are_named(assignment, message):
+    assert message in refusal(PLAN, "--exp new --config mine.yaml --set", assignment)
