@@ -393,13 +393,43 @@ class Choices(Record):
 # Fusion
 
 
+class WantedRates(Fields):
+    """What `strict` is set for: the shares of non-targets and spoofs accepted, and of genuine speech gated out."""
+
+    nontarget: float = 0.01
+    spoof: float = 0.01
+    genuine: float = 0.03
+
+
+class Promise(Fields):
+    """`bound` is the 95% upper bound on the share of impostors accepted among new speakers, from dev's `speakers`.
+
+    Where it is above the `wanted` share, the last two fields say about how large a dev set that share needs.
+    """
+
+    wanted: float
+    bound: float
+    speakers: int
+    speakers_needed: int | None = None
+    trials_needed: int | None = None
+
+
 class OperatingPoint(Fields):
-    """A threshold, and its error rates on dev. `spoof` is None if dev has no spoofs."""
+    """A threshold for fused scores, and the point's error rates on dev. `spoof` is None if dev has no spoofs.
+
+    A point with an `asv_threshold` and a `cm_gate` decides by those two, and its `threshold` is only for fused scores
+    that come without their parts. `genuine_rejected` is the share of genuine dev utterances that fail the gate.
+    """
 
     threshold: float
     miss: float
     nontarget: float
     spoof: float | None
+    asv_threshold: float | None = None
+    cm_gate: float | None = None
+    genuine_rejected: float | None = None
+    nontarget_promise: Promise | None = None
+    spoof_promise: Promise | None = None
 
 
 class FusedBranch(Fields):
@@ -431,7 +461,8 @@ class FusionRecord(Record):
 
     `ensembles` has the weights of the "asv" and of the "cm" branches; where it has none, they are averaged.
     `named_branches` says that the user chose the branches, so that a later `fuse` keeps to them. `cm_spread` is the
-    scale of the lower tail of genuine speech's CM scores.
+    scale of the lower tail of genuine speech's CM scores, and the share `rates.genuine` of them is below
+    `genuine_gate`.
     """
 
     method: str
@@ -445,6 +476,8 @@ class FusionRecord(Record):
     ensembles: dict[str, Ensemble] = {}
     named_branches: bool = False
     cm_spread: float = 1.0
+    genuine_gate: float | None = None
+    rates: WantedRates = Field(default_factory=WantedRates)
 
 
 class FusionSidecar(FusionRecord):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sasvkit.stages.fuse import Job
 
 FILES = "Any system's score files"
+STRICT = "The rates of the operating point strict, as fractions"
 Files = list[Path] | None
 
 
@@ -30,6 +31,16 @@ def fuse(
     branches: Branches = None,
     dev: Annotated[str | None, Option(help="The experiment's set to fit on. Unset, the stored one or dev.")] = None,
     exp: Annotated[Path | None, Option(envvar="SASVKIT_EXP", help="The experiment folder.", show_default="exp")] = None,
+    nontarget_rate: Annotated[
+        float | None, Option(help="Other speakers accepted. Unset, the stored rate or 0.01.", rich_help_panel=STRICT)
+    ] = None,
+    spoof_rate: Annotated[
+        float | None, Option(help="Spoofs like dev's accepted. Unset, the stored rate or 0.01.", rich_help_panel=STRICT)
+    ] = None,
+    genuine_rejected: Annotated[
+        float | None,
+        Option(help="Genuine speech that the CM gate rejects. Unset, the stored rate or 0.03.", rich_help_panel=STRICT),
+    ] = None,
     asv: Annotated[Files, Option(help="ASV scores; repeat it for several systems.", rich_help_panel=FILES)] = None,
     cm: Annotated[Files, Option(help="CM scores, by trial or by utterance.", rich_help_panel=FILES)] = None,
     key: Annotated[Path | None, Option(help="Their trials and labels.", rich_help_panel=FILES)] = None,
@@ -48,6 +59,8 @@ def fuse(
 
     check_format(format)
     chosen_costs = cost_model(costs) if costs else None
+    rate_options = {"nontarget": nontarget_rate, "spoof": spoof_rate, "genuine": genuine_rejected}
+    rates = {name: rate for name, rate in rate_options.items() if rate is not None}
     job: Job
     if any([asv, cm, key, dev_asv, dev_cm, dev_key, cm_scale, output, columns, key_columns]):
         from sasvkit.stages.fuse_files import FileJob, ScoreFiles
@@ -56,12 +69,12 @@ def fuse(
             raise SasvkitError("--branch and --dev choose within an experiment; drop them, or the file options.")
         files = ScoreFiles(asv or [], cm or [], key, cm_scale, columns, key_columns)
         dev_files = ScoreFiles(dev_asv or [], dev_cm or [], dev_key, cm_scale, columns, key_columns)
-        job = FileJob(files, dev_files, output, method, chosen_costs, exp)
+        job = FileJob(files, dev_files, output, method, chosen_costs, rates, exp)
     else:
         from sasvkit.experiment.folder import Experiment
         from sasvkit.stages.fuse_experiment import ExperimentJob
 
-        job = ExperimentJob(Experiment(exp or EXP), branches, method, dev, chosen_costs, wants_cm=compare)
+        job = ExperimentJob(Experiment(exp or EXP), branches, method, dev, chosen_costs, rates, wants_cm=compare)
     if compare:
         _compare(job, as_json)
     else:

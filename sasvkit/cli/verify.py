@@ -26,7 +26,7 @@ def verify(
     ] = None,
     speaker: Annotated[str | None, Option(help="A speaker stored by `sasvkit enroll`.")] = None,
     operating_point: Annotated[
-        str, Option(help="strict (1% false accepts on dev), adcf, or for llr bayes.")
+        str, Option(help="strict (few false accepts, at the rates that `fuse` was given), adcf, or for llr bayes.")
     ] = "strict",
     all_scores: Annotated[bool, Option("--all-scores", help="Run ASV even where the CM alone decides.")] = False,
     channel: Channel = None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.fusion.fitted import Fusion
-from sasvkit.fusion.fitting import fit_fusion, weigh_branches
+from sasvkit.fusion.fitting import fit_rule, weigh_branches
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.fusion.rules import DEFAULT_METHOD, RULES
 from sasvkit.metrics.costs import CostModel
@@ -38,7 +38,7 @@ def compare_rules(sets: Mapping[str, Inputs], dev: str, costs: CostModel, normal
     weighing = weigh_branches(sets[dev], DEFAULT_METHOD, normalised)
     for method in RULES:
         try:
-            fusion = fit_fusion(method, sets[dev], costs, normalised, weighing)
+            fusion = fit_rule(method, sets[dev], costs, normalised, weighing)
             comparison.rules[method] = {name: _measure(fusion, inputs) for name, inputs in sets.items()}
         except SasvkitError as error:
             comparison.refused[method] = str(error)

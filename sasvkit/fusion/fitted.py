@@ -9,13 +9,7 @@ from sasvkit.base.storage import digest
 from sasvkit.fusion.ensemble import BranchScores, join
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.fusion.rules import ASV_ONLY, UNFUSED, WITHOUT_CM, DevScores, are_cosines, rule_named
-from sasvkit.fusion.thresholds import (
-    ASV_ONLY_OPERATING_POINTS,
-    OPERATING_POINTS,
-    cheapest_threshold,
-    operating_point,
-    strict_threshold,
-)
+from sasvkit.fusion.thresholds import STRICT, cheapest_threshold, operating_point, percent
 from sasvkit.metrics.costs import CostModel, cost_model
 from sasvkit.metrics.curve import Curve
 
@@ -41,7 +35,7 @@ class Fusion(FusionRecord):
 
     @classmethod
     def fit(cls, method: str, dev: DevScores, costs: CostModel, normalised: bool = False) -> "Fusion":
-        """Fit the rule and its thresholds to one ASV and one CM score for each dev trial."""
+        """Fit the rule and all thresholds but `strict` to one ASV and one CM score for each dev trial."""
         rule = rule_named(method)
         fusion = cls.unfitted(method, costs, normalised)
         fusion._check_range(dev.asv)
@@ -60,7 +54,7 @@ class Fusion(FusionRecord):
         deciding = curve
         if not self.checks_spoofs:  # a threshold that kept out good imitations would keep out the speaker too
             deciding = Curve.of(fused[labels != SPOOF], labels[labels != SPOOF])
-        thresholds = {"strict": strict_threshold(deciding), "adcf": cheapest_threshold(deciding, self.costs)}
+        thresholds = {"adcf": cheapest_threshold(deciding, self.costs)}
         if rule_named(self.method).gives_llrs:
             thresholds["bayes"] = self.costs.bayes_threshold
         self.operating_points = {name: operating_point(curve, value) for name, value in thresholds.items()}
@@ -84,7 +78,12 @@ class Fusion(FusionRecord):
         return digest(self.model_dump(exclude_defaults=True))
 
     def meaning_of(self, operating_point: str) -> str:
-        return (OPERATING_POINTS if self.checks_spoofs else ASV_ONLY_OPERATING_POINTS)[operating_point]
+        if operating_point == "bayes":
+            return "Bayes threshold of the cost model"
+        if operating_point != STRICT:
+            return "minimum a-DCF" if self.checks_spoofs else "minimum cost of misses and accepted non-targets"
+        spoofs = f" and {percent(self.rates.spoof)} of spoofs" if self.checks_spoofs else ""
+        return f"set to accept at most {percent(self.rates.nontarget)} of non-targets{spoofs}"
 
     def members(self, *tasks: str) -> list[str]:
         """The names of those tasks' branches that `join` needs. The ones of weight zero are left out."""

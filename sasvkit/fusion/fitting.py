@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.records import Ensemble
+from sasvkit.base.records import Ensemble, WantedRates
 from sasvkit.fusion.ensemble import Scale, fit_ensemble
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.inputs import Inputs, lack_of_dev
 from sasvkit.fusion.rules import DevScores, rule_named
+from sasvkit.fusion.strict import StrictFit
 from sasvkit.metrics.chance import HOW_TO_NEGATE, Skill, skill
 from sasvkit.metrics.costs import CostModel
 from sasvkit.metrics.curve import Curve
@@ -76,10 +77,13 @@ def weigh_branches(dev: Inputs, method: str, normalised: bool) -> Weighing:
     return weighing
 
 
-def fit_fusion(
+def fit_rule(
     method: str, dev: Inputs | None, costs: CostModel, normalised: bool = False, weighing: Weighing | None = None
 ) -> Fusion:
-    """Where dev is missing or lacks a class, a rule without parameters still works, but has no thresholds."""
+    """A fusion without the point `strict`.
+
+    Where dev is missing or lacks a class, a rule without parameters still works, but has no thresholds.
+    """
     lack = lack_of_dev(dev, method)
     if rule_named(method).fit and lack:
         raise SasvkitError(
@@ -96,4 +100,15 @@ def fit_fusion(
         fusion = Fusion.fit(method, DevScores(asv, cm, dev.labels), costs, normalised)
         fusion.ensembles = weighing.ensembles
     fusion.dev.eers = weighing.eers
+    return fusion
+
+
+def fit_fusion(
+    method: str, dev: Inputs | None, costs: CostModel, normalised: bool = False, rates: WantedRates | None = None
+) -> Fusion:
+    """The rule with all its operating points, as far as dev allows."""
+    fusion = fit_rule(method, dev, costs, normalised)
+    fusion.rates = rates or WantedRates()
+    if dev and fusion.operating_points:
+        StrictFit(fusion, dev).add_to_fusion()
     return fusion

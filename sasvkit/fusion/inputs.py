@@ -1,7 +1,9 @@
 """The scores that are fused, lined up trial by trial."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -15,12 +17,13 @@ from sasvkit.kaldi.trials import Trials
 class Inputs:
     """Each branch's scores (N,) of a list, by name. Branches of task sasv stand under `asv`.
 
-    For the CM alone, the list may be one of utterances.
+    For the CM alone, the list may be one of utterances. `utt2spk_files` name the speakers of its ids.
     """
 
     trials: Trials
     asv: dict[str, np.ndarray]
     cm: dict[str, np.ndarray]
+    utt2spk_files: Sequence[Path] = ()
 
     @property
     def labels(self) -> np.ndarray:

@@ -50,13 +50,15 @@ class DevScores:
 class Rule:
     """`fit` returns the parameters that `apply` gets. `gives_llrs` says that the scores have a Bayes threshold.
 
-    `turning_point` is the ASV score, besides the ends of its range, at which the rule can be highest.
+    `turning_point` is the ASV score, besides the ends of its range, at which the rule can be highest. At or below
+    `cm_cutoff`, the rule ignores the ASV score and rejects.
     """
 
     apply: Callable[[np.ndarray, np.ndarray, Parameters], np.ndarray]
     fit: Callable[[DevScores, CostModel], Parameters] | None = None
     needs_cosines: bool = True
     turning_point: Callable[[Parameters], float] = lambda parameters: 0.0
+    cm_cutoff: Callable[[Parameters], float] = lambda parameters: -np.inf
     gives_llrs: bool = False
 
 
@@ -173,7 +175,7 @@ RULES = {
     "product": Rule(_product),
     "sum": Rule(_sum, needs_cosines=False),
     "normalized-sum": Rule(_normalized_sum),
-    "cascade": Rule(_cascade, _fit_cascade, needs_cosines=False),
+    "cascade": Rule(_cascade, _fit_cascade, needs_cosines=False, cm_cutoff=lambda parameters: parameters["cm"]),
     "cm-gating": _soft_gating(_cm_gate, ["cm"]),
     "asv-gating": _soft_gating(_asv_gate, ["asv"]),
     "double-gating": _soft_gating(_double_gate, ["asv", "cm"]),

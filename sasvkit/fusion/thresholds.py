@@ -1,31 +1,50 @@
-"""The decision thresholds that dev gives to fused scores."""
+"""Operating points: which trials they accept, and those that need only dev's curve."""
 
 import numpy as np
 
+from sasvkit.base.errors import SasvkitError
 from sasvkit.base.labels import NONTARGET, SPOOF, TARGET
-from sasvkit.base.records import OperatingPoint
+from sasvkit.base.records import OperatingPoint, WantedRates
 from sasvkit.metrics.costs import CostModel
 from sasvkit.metrics.curve import Curve
 
-STRICT_FALSE_ACCEPTS = 0.01
-OPERATING_POINTS = {
-    "strict": "at most 1% of non-targets and of spoofs accepted",
-    "adcf": "minimum a-DCF",
-    "bayes": "Bayes threshold of the cost model",
-}
-ASV_ONLY_OPERATING_POINTS = {
-    "strict": "at most 1% of non-targets accepted",
-    "adcf": "minimum cost of misses and accepted non-targets",
-}
+STRICT = "strict"
+RATE_OPTIONS = {"nontarget": "--nontarget-rate", "spoof": "--spoof-rate", "genuine": "--genuine-rejected"}
+RATE_RANGE = (1e-6, 0.25)
 
 
-def strict_threshold(curve: Curve) -> float:
-    """The threshold with the fewest misses that accepts at most 1% of the non-targets and 1% of the spoofs."""
-    false_accepts = [curve.false_accepts(label) for label in (NONTARGET, SPOOF) if curve.count(label)]
-    safe = np.max(false_accepts, axis=0) <= STRICT_FALSE_ACCEPTS + 1e-12
-    misses = curve.misses(TARGET)
-    best = np.flatnonzero(safe & (misses == misses[safe].min()))
-    return curve.midway_threshold(int(best[-1]))  # the highest of them costs no target and accepts fewer impostors
+def wanted_rates(asked: dict[str, float], earlier: WantedRates | None = None) -> WantedRates:
+    """The `asked` rates by field name, and for the others the earlier or the default ones."""
+    low, high = RATE_RANGE
+    for name, rate in asked.items():
+        if not low <= rate <= high:
+            raise SasvkitError(
+                f"{RATE_OPTIONS[name]} {rate:g} is outside {low:f} to {high}; "
+                "give a fraction, such as 0.001 for one in a thousand."
+            )
+    return (earlier or WantedRates()).model_copy(update=asked)
+
+
+def percent(rate: float) -> str:
+    """A rate as it was asked for, such as 1% or 0.05%."""
+    return f"{100 * rate:.4g}%"
+
+
+def accepts(point: OperatingPoint, fused: np.ndarray, asv: np.ndarray | None, cm: np.ndarray | None) -> np.ndarray:
+    """Which trials (N,) the point accepts, given their fused scores and, where they are known, the two parts."""
+    if point.asv_threshold is None or point.cm_gate is None or asv is None or cm is None:
+        return fused > point.threshold
+    return (asv > point.asv_threshold) & (cm > point.cm_gate)
+
+
+def error_rates(accepted: np.ndarray, labels: np.ndarray) -> dict[str, float | None]:
+    """The shares of targets missed and of non-targets and spoofs accepted; None for a class without trials."""
+    is_wrong = accepted != (labels == TARGET)
+    rates = {}
+    for name, label in {"miss": TARGET, "nontarget": NONTARGET, "spoof": SPOOF}.items():
+        own = is_wrong[labels == label]
+        rates[name] = float(own.mean()) if len(own) else None
+    return rates
 
 
 def cheapest_threshold(curve: Curve, costs: CostModel) -> float:

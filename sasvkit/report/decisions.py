@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from sasvkit.fusion.thresholds import STRICT
+from sasvkit.report.promises import strict_notes, thresholds_text
 from sasvkit.report.text_table import TextTable
 from sasvkit.system.decision import Decision, Judge
 
 ORIGIN = (
-    "Threshold {threshold:.4f} for {method}, operating point {operating_point}, fitted on {dev_set}: there it misses "
+    "Threshold {threshold} for {method}, operating point {operating_point}, fitted on {dev_set}: there it misses "
     "{dev_miss_rate:.1%} of targets and passes {dev_nontarget_rate:.1%} of non-targets"
 )
 NO_CM = "This system has no CM, so it accepts a good imitation of the speaker too."
@@ -30,8 +32,12 @@ def _row(decision: Decision) -> list[str]:
 
 def decisions_table(decisions: Sequence[Decision], judge: Judge) -> TextTable:
     headers = ["Test", "Decision", "Reason", "ASV", "CM", "Fused"]
-    note = ORIGIN.format(threshold=judge.threshold, **judge.origin)
+    note = ORIGIN.format(threshold=thresholds_text(judge.point), **judge.origin)
     spoof_rate = judge.origin["dev_spoof_rate"]
     note += "." if spoof_rate is None else f" and {spoof_rate:.1%} of spoofs."
-    notes = [note] if judge.fusion.checks_spoofs else [note, NO_CM]
+    notes = [note]
+    if judge.origin["operating_point"] == STRICT:
+        notes += strict_notes(judge.point)
+    if not judge.fusion.checks_spoofs:
+        notes.append(NO_CM)
     return TextTable("Decisions", headers, [_row(decision) for decision in decisions], notes)

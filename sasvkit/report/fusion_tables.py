@@ -4,6 +4,8 @@ from typing import Any
 
 from sasvkit.fusion.comparison import Comparison
 from sasvkit.fusion.fitted import Fusion
+from sasvkit.fusion.thresholds import STRICT
+from sasvkit.report.promises import strict_notes, thresholds_text
 from sasvkit.report.tables import LABELS, cell
 from sasvkit.report.text_table import TextTable
 
@@ -28,13 +30,21 @@ def operating_point_table(fusion: Fusion) -> TextTable:
     rows = []
     for name, point in sorted(fusion.operating_points.items(), reverse=True):
         spoof = "-" if point.spoof is None else f"{point.spoof:.2%}"
-        rows.append([name, f"{point.threshold:.4f}", f"{point.miss:.2%}", f"{point.nontarget:.2%}", spoof])
+        rows.append([name, thresholds_text(point), f"{point.miss:.2%}", f"{point.nontarget:.2%}", spoof])
     title = (
         f"Thresholds of {fusion.method} for the cost model {fusion.cost_model}, "
         f"with their error rates on {fusion.dev.name or 'dev'}"
     )
     headers = ["Operating point", "Threshold", "Targets missed", "Non-targets accepted", "Spoofs accepted"]
-    return TextTable(title, headers, rows, [] if fusion.checks_spoofs else [NO_SPOOF_DETECTION])
+    strict = fusion.operating_points[STRICT]
+    notes = strict_notes(strict)
+    if strict.cm_gate is not None:
+        notes.append(
+            f"For fused scores without their parts, strict's threshold is {strict.threshold:.4f}, with no gate."
+        )
+    if not fusion.checks_spoofs:
+        notes.append(NO_SPOOF_DETECTION)
+    return TextTable(title, headers, rows, notes)
 
 
 def comparison_table(comparison: Comparison) -> TextTable:

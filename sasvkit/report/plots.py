@@ -11,6 +11,7 @@ from sasvkit.base.labels import NONTARGET, SPOOF, TARGET, TRIAL_LABELS
 from sasvkit.base.records import EpochResult
 from sasvkit.branches.interface import Summary
 from sasvkit.fusion.fitted import Fusion
+from sasvkit.fusion.thresholds import accepts
 from sasvkit.metrics.curve import Curve
 from sasvkit.metrics.scored import Scored
 from sasvkit.report.results import Result
@@ -71,9 +72,12 @@ def _draw_boundaries(axes: Axes, fusion: Fusion, asv: np.ndarray, cm: np.ndarray
     )
     fused = fusion.apply(asv_grid.ravel(), cm_grid.ravel()).reshape(asv_grid.shape)
     for name, point in fusion.operating_points.items():
-        if fused.min() < point.threshold < fused.max():
+        accepted = accepts(point, fused, asv_grid, cm_grid)
+        if accepted.any() and not accepted.all():
+            # A fused score gives a smooth line; two separate thresholds give a corner.
+            heights, level = (fused, point.threshold) if point.cm_gate is None else (accepted.astype(float), 0.5)
             style = LINE_STYLES[name]
-            axes.contour(asv_grid, cm_grid, fused, [point.threshold], colors="black", linestyles=style, linewidths=1)
+            axes.contour(asv_grid, cm_grid, heights, [level], colors="black", linestyles=style, linewidths=1)
             axes.plot([], [], style, color="black", linewidth=1, label=f"{name} threshold")  # for the legend
 
 

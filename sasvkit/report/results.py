@@ -6,6 +6,7 @@ from typing import Any
 
 from sasvkit.base.labels import TRIAL_LABELS
 from sasvkit.fusion.fitted import Fusion
+from sasvkit.fusion.thresholds import STRICT, accepts, error_rates
 from sasvkit.metrics.bootstrap import Intervals
 from sasvkit.metrics.breakdown import BREAKDOWN_KEYS, Breakdown
 from sasvkit.metrics.chance import HOW_TO_NEGATE
@@ -29,6 +30,15 @@ class Result:
     def title(self) -> str:
         return f"{self.system} {self.set}".strip()
 
+    @property
+    def strict_rates(self) -> dict[str, float | None] | None:
+        """The error rates of the fusion's default operating point on this set."""
+        point = self.fusion.operating_points.get(STRICT) if self.fusion else None
+        scored = self.scored
+        if point is None or not scored.are_trials:
+            return None
+        return error_rates(accepts(point, scored.scores, scored.asv, scored.cm), scored.labels)
+
     def warnings(self) -> list[str]:
         """A sentence for each kind of score that seems to point the wrong way."""
         kinds = {
@@ -47,6 +57,8 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         fields = self.measured.as_json()
+        if rates := self.strict_rates:
+            fields["strict"] = rates
         if self.intervals is not None:
             fields["intervals"] = self.intervals
         if self.breakdowns:

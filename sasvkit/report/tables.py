@@ -109,6 +109,19 @@ def _interval_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable
     return TextTable("95% intervals, by a bootstrap over speakers", headers, rows)
 
 
+def _strict_table(results: Sequence[Result]) -> TextTable | None:
+    rows, notes = [], []
+    for result in results:
+        rates = result.strict_rates
+        if rates is None:
+            continue
+        rows.append([result.system, result.set, *("-" if rate is None else f"{rate:.2%}" for rate in rates.values())])
+        if result.fusion and result.fusion.has_cm and (result.scored.asv is None or result.scored.cm is None):
+            notes = ["These are of the fused score alone; with --asv and --cm, they are those of `verify`."]
+    headers = ["System", "Set", "Targets missed", "Non-targets accepted", "Spoofs accepted"]
+    return TextTable("Errors at the operating point strict", headers, rows, notes) if rows else None
+
+
 def _main_table(results: Sequence[Result], keys: Sequence[str], expected: Sequence[str]) -> TextTable:
     table = _figure_table(f"Results, cost model {results[0].measured.cost_model}", results, keys, expected)
     if LABELS["act_adcf"] in table.headers:
@@ -133,6 +146,7 @@ def summary_tables(results: Sequence[Result], metrics: Sequence[str], with_inter
     tables = [
         _tandem_table(results, [key for key in keys if key not in main_keys], expected),
         _interval_table(results, keys) if with_intervals else None,
+        _strict_table(results),
         _main_table(results, [key for key in keys if key in main_keys], expected),
     ]
     return [table for table in tables if table]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
+from sasvkit.base.records import WantedRates
 from sasvkit.fusion.comparison import Comparison, compare_rules
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.fitting import fit_fusion
@@ -19,6 +20,7 @@ class Job(ABC):
 
     method: str
     costs: CostModel
+    rates: WantedRates
     normalised: bool = False  # whether the ASV scores are AS-normalised
     dev_name: str = "dev"
     dev_was_asked_for: bool
@@ -70,7 +72,7 @@ def _fit(job: Job) -> Fusion:
         _protect_thresholds(job, lack)
     if lack and job.dev_was_asked_for:
         raise SasvkitError(f"no thresholds can be fitted, since {lack}; {job.dev_remedy}.")
-    fusion = fit_fusion(job.method, dev, job.costs, job.normalised)
+    fusion = fit_fusion(job.method, dev, job.costs, job.normalised, job.rates)
     job.describe_origin(fusion)
     if lack:
         log(f"No threshold is fitted, since {lack}.")

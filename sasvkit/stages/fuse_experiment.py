@@ -1,5 +1,6 @@
 """`fuse` on an experiment. What the command does not say is taken from the stored fusion."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,13 +14,14 @@ from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.inputs import Inputs, lack_of_dev
 from sasvkit.fusion.rules import ASV_ONLY, DEFAULT_METHOD, RULES, UNFUSED, WITHOUT_CM, rule_named
 from sasvkit.fusion.submissions import KALDI, WRITERS, Fused
+from sasvkit.fusion.thresholds import wanted_rates
 from sasvkit.metrics.costs import DEFAULT_COSTS, CostModel
 from sasvkit.stages.fuse import Job
 
 
 class ExperimentJob(Job):
     dev_remedy = "score a list with target, nontarget and spoof trials and name it with --dev"
-    keeping_remedy = "keep to the stored method, cost model and branches"
+    keeping_remedy = "keep to the stored method, cost model, rates and branches"
 
     def __init__(
         self,
@@ -28,6 +30,7 @@ class ExperimentJob(Job):
         method: str | None,
         dev_name: str | None,
         costs: CostModel | None,
+        rates: dict[str, float],
         wants_cm: bool = False,
     ) -> None:
         """`wants_cm` says that the job is of no use without a CM, even though it names no method."""
@@ -43,6 +46,7 @@ class ExperimentJob(Job):
         self._check_tasks()
         self.method = self._choose_method(method)
         self.costs = costs or (self.stored.costs if self.stored else DEFAULT_COSTS)
+        self.rates = wanted_rates(rates, self.stored.rates if self.stored else None)
 
         stored_dev = self.stored.dev.name if self.stored else None
         self.dev_name = dev_name or stored_dev or "dev"
@@ -115,7 +119,10 @@ class ExperimentJob(Job):
         return self._sets
 
     def dev(self) -> Inputs | None:
-        return self._sets.get(self.dev_name)
+        if self.dev_name not in self._sets:
+            return None
+        listings = [folder / "utt2spk" for folder in self.system.scored(self.dev_name)[0].data_folders]
+        return replace(self._sets[self.dev_name], utt2spk_files=[path for path in listings if path.is_file()])
 
     def track_1(self, name: str, fusion: Fusion) -> Inputs | None:
         path = self.system.scored(name)[0].cm_trials_path
@@ -134,8 +141,8 @@ class ExperimentJob(Job):
         stored = self.stored
         if stored is None or not stored.operating_points or not lack_of_dev(self.dev(), self.method):
             return None
-        asked = (self.method, self.costs.weights, self.branches, self.dev_name)
-        if asked != (stored.method, stored.costs.weights, stored.branches, stored.dev.name):
+        asked = (self.method, self.costs.weights, self.rates, self.branches, self.dev_name)
+        if asked != (stored.method, stored.costs.weights, stored.rates, stored.branches, stored.dev.name):
             return None
         return current_fusion(self.experiment)
 

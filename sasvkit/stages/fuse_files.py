@@ -14,6 +14,7 @@ from sasvkit.fusion.inputs import Inputs
 from sasvkit.fusion.rules import DEFAULT_METHOD, WITHOUT_CM
 from sasvkit.fusion.sidecar import fusion_beside, sidecar_path, write_sidecar
 from sasvkit.fusion.submissions import WRITERS, Fused
+from sasvkit.fusion.thresholds import wanted_rates
 from sasvkit.kaldi.scores import Scores, read_score_files
 from sasvkit.kaldi.trials import Trials, read_key
 from sasvkit.metrics.chance import Skill, skill
@@ -126,13 +127,15 @@ class FileJob(Job):
         output: Path | None,
         method: str | None,
         costs: CostModel | None,
+        rates: dict[str, float],
         experiment: Path | None,
     ) -> None:
         if files.cm_scale not in (None, *CM_SCALES):
             raise SasvkitError(f"unknown --cm-scale '{files.cm_scale}'; use {' or '.join(CM_SCALES)}.")
         self.files, self.dev_files, self.output = files, dev_files, output
-        self.dev_was_asked_for = bool(dev_files.paths)
-        self.stored = _fusion_of(experiment) if experiment and not method and not dev_files.paths else None
+        self.dev_was_asked_for = bool(dev_files.paths or rates)
+        self.rates = wanted_rates(rates)
+        self.stored = _fusion_of(experiment) if experiment and not method and not self.dev_was_asked_for else None
         if self.stored and costs and costs.weights != self.stored.costs.weights:
             raise SasvkitError(
                 f"the experiment's fusion is for the cost model {self.stored.cost_model}; "

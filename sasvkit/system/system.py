@@ -137,13 +137,14 @@ class System:
             return []
         return by_recording(self._models.embed(branches, group.signals), len(group.names))
 
-    def _voiceprint(self, audio: Recording | Batch, reader: RecordingReader) -> Voiceprint:
+    def _voiceprint(self, audio: Any, reader: RecordingReader) -> Voiceprint:
         """Each speaker branch's mean embedding of the enrolment audio, none of which may be spoofed."""
         scorer, judge = self._scorer, self.judge()
         embeddings: dict[str, list[np.ndarray]] = {branch.name: [] for branch in scorer.speaker_branches}
-        for group in reader.groups(audio):
+        recordings = [audio] if is_single(audio) else list(audio)
+        for group in reader.groups(recordings):
             for name, outputs in zip(group.names, self._hear([*scorer.speaker_branches, *scorer.cm_branches], group)):
-                judge.check_enrolment(name, scorer.cm(outputs))
+                judge.check_enrolment(name, scorer.cm(outputs), len(recordings))
                 for branch, parts in embeddings.items():
                     parts.append(outputs[branch].pooled().embeddings)
         return {name: mean_embedding(np.concatenate(parts)) for name, parts in embeddings.items()}

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from sasvkit.fusion.fitted import Fusion
-from sasvkit.fusion.fitting import fit_fusion, weigh_branches
+from sasvkit.fusion.fitting import fit_fusion, fit_rule, weigh_branches
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.fusion.rules import RULES
 from sasvkit.kaldi.columns import strings
@@ -72,7 +72,7 @@ def test_a_useless_system_costs_nothing_and_a_helpful_one_helps(sets, alone, sys
     rng = np.random.default_rng(0)
     dev, test = (with_second(inputs, system, rng) for inputs in sets.values())
     weighing = weigh_branches(dev, "llr", normalised=False)
-    joined = {method: min_adcf(fit_fusion(method, dev, DEFAULT_COSTS, weighing=weighing), test) for method in RULES}
+    joined = {method: min_adcf(fit_rule(method, dev, DEFAULT_COSTS, weighing=weighing), test) for method in RULES}
 
     means = Fusion.unfitted("product", DEFAULT_COSTS)
     print(f"\n{system}: plain mean and product {min_adcf(means, test):.4f}")

@@ -32,6 +32,23 @@ def set_next_method(method):
         choices.next_method = method
 
 
+def test_the_rates_are_remembered_and_shown_with_their_bound():
+    made_experiment(made_set("dev"), made_set("eval"))
+    usual = run("fuse --json").json["operating_points"]["strict"]
+    assert "too small to vouch for the wanted 0.1%" in run("fuse --nontarget-rate 0.001").out
+    found = run("fuse --genuine-rejected 0.25 --json").json
+    assert found["rates"] == {"nontarget": 0.001, "spoof": 0.01, "genuine": 0.25}
+    strict = found["operating_points"]["strict"]
+    assert strict["asv_threshold"] > usual["asv_threshold"] and strict["genuine_rejected"] >= 0.24
+    assert "with 95% confidence" in run("info").out
+    assert "give a fraction" in refusal("fuse --spoof-rate 1")
+
+    new = made_set("eval")
+    accepted = ((new.asv > strict["asv_threshold"]) & (new.cm > strict["cm_gate"])).reshape(3, -1).mean(1)
+    shown = run("evaluate --bootstrap 0").out.partition("Errors at the operating point strict")[2]
+    assert f"eval {1 - accepted[0]:.2%} {accepted[1]:.2%} {accepted[2]:.2%}" in " ".join(shown.split())
+
+
 def test_a_plain_fuse_repeats_the_last_one(scored):
     first = fuse("--dev mine --method llr --cost-model adcf2024")
     assert (first["dev"]["name"], first["method"], first["cost_model"]) == ("mine", "llr", "adcf2024")

@@ -32,6 +32,7 @@ def test_the_decision_its_reason_and_the_exit_status(test, code, reason):
     found = attempt(f"verify --json --enroll a.wav --enroll b.wav same.wav {test}.wav").json
     assert found["accepted"] == (code == 0) and found["decisions"][1]["reason"] == reason
     assert found["dev_nontarget_rate"] <= 0.01 and found["dev_spoof_rate"] <= 0.01
+    assert found["nontarget_promise"]["bound"] > 0.01 and "too small to vouch for the wanted 1%" in outcome.out
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_a_name_stays_taken_after_retraining_and_the_message_says_who_must_enrol
 
 
 def test_spoofed_is_the_reason_only_where_the_cm_says_so():
-    judge, reasons = sasvkit.load().judge(), set()
+    judge, reasons = sasvkit.load().judge("adcf"), set()
     judge.threshold = 0.65  # the product passes it from a cosine of 0.62
     thresholds = judge.fusion.equal_error_thresholds = {"asv": 0.4, "cm": 0.0}
     for asv in np.linspace(-1, 1, 41):

@@ -1,0 +1,32 @@
+"""The lower tail of genuine speech's CM scores, from which the CM is gated against attacks that dev lacks."""
+
+import math
+
+import numpy as np
+
+TAIL_SHARE = 0.1
+FEWEST_IN_TAIL = 10
+OUTLIER_SHARE = 0.15  # of the tail
+SMALLEST_SPREAD = 1e-3
+
+
+def tail_spread(genuine: np.ndarray) -> float:
+    """The scale of an exponential tail fitted to the lowest of genuine utterances' scores (U,).
+
+    The very lowest count only as being low, not for how low, so that a broken recording does not set the scale.
+    """
+    size = min(max(round(TAIL_SHARE * len(genuine)), FEWEST_IN_TAIL), len(genuine) - 1)
+    if size < 1:
+        return 1.0
+    rising = np.sort(genuine)
+    depths = rising[size] - rising[:size]
+    outliers = round(OUTLIER_SHARE * size)
+    spread = np.minimum(depths, depths[outliers]).sum() / (size - outliers)
+    return max(float(spread), SMALLEST_SPREAD)
+
+
+def gate_rejecting(genuine: np.ndarray, share: float) -> float:
+    """The gate that rejects that share of genuine utterances (U,). Below the lowest, it follows the fitted tail."""
+    gate = float(np.quantile(genuine, share, method="interpolated_inverted_cdf"))
+    gate += tail_spread(genuine) * math.log(min(share * len(genuine), 1))
+    return math.nextafter(gate, -math.inf)  # scores that are tied at the gate pass
