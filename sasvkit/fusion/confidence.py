@@ -99,7 +99,8 @@ class Impostors:
         growth = max(needed / self.independent_trials(rate), 1)
         making_enough_pairs = 0.5 + math.sqrt(0.25 + 2 * needed)
         speakers = max(making_enough_pairs, self.speakers * math.sqrt(growth))
-        return math.ceil(speakers), math.ceil(len(self.scores) * growth)
+        trials = max(needed, len(self.scores) * speakers / self.speakers)  # as many for each speaker as now
+        return math.ceil(speakers), math.ceil(trials)
 
     def _top_mean_terms(self, share: float) -> np.ndarray:
         """Each trial's term (N,) in the mean of the top `share` of the scores: their mean is that mean."""

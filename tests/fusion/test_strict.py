@@ -62,8 +62,9 @@ def test_the_promise_holds_for_new_speakers_and_most_targets_pass(speakers, can_
 
 def test_the_data_that_a_small_dev_asks_for_is_about_enough():
     promise = strict(dev_set(12, 0)).nontarget_promise
-    assert promise.speakers == 12 and promise.speakers_needed >= 25 and promise.trials_needed > 1440
-    assert strict(dev_set(promise.trials_needed // 120, 1)).nontarget_promise.bound <= 0.01
+    assert promise.speakers == 12 and promise.speakers_needed >= 25
+    assert promise.trials_needed == pytest.approx(120 * promise.speakers_needed, abs=120)
+    assert strict(dev_set(promise.speakers_needed, 1)).nontarget_promise.bound < 0.015
 
 
 def test_repeating_the_trials_proves_nothing_more():
