@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from sasvkit.audio.acoustics import EFFECTS
+from sasvkit.audio.acoustics import EFFECTS as ACOUSTICS
 from sasvkit.audio.codecs import CONDITIONS, Codec, require_encoders, transcode
 from sasvkit.audio.read import SAMPLE_RATE, audio_files, read_audio
+from sasvkit.audio.transmission import TRANSMISSIONS
 from sasvkit.base.console import log, progress
 from sasvkit.base.errors import AudioError, SasvkitError
 from sasvkit.base.parallel import WHOLE, Shard, prefetch
@@ -24,12 +25,14 @@ from sasvkit.kaldi.columns import strings
 from sasvkit.kaldi.datadir import DataDir, Utterance
 from sasvkit.kaldi.writing import utterance_lists, write_lists
 
+EFFECTS = ACOUSTICS | TRANSMISSIONS
 # A kind → its conditions, of which each copy gets one. A condition is a codec or an acoustic effect.
 KINDS = {
     "codec": ["C01", "C02", "C03", "C08", "C09", "C10", "C11"],
     "mp3": ["C05"],
     "aac": ["C06"],
-    "acoustic": list(EFFECTS),
+    "acoustic": list(ACOUSTICS),
+    "transmission": list(TRANSMISSIONS),
     **{name: [name] for name in (*EFFECTS, *CONDITIONS)},
 }
 CLIPS_A_BATCH = 32
