@@ -21,6 +21,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/shellcheck --external-sources .ci/run recipes/*.sh tools/*.sh egs/*/*.sh
 
 egs/demo/corpus: | install

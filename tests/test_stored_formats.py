@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sasvkit.base.storage import FORMAT_VERSION
+from sasvkit.base.records import FORMAT_VERSION
 from tests.support import ROOT, run
 
 

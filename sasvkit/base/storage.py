@@ -1,4 +1,4 @@
-"""Files that are whole or absent: atomic writes, locks, digests and versioned records."""
+"""Files that are whole or absent: atomic writes, locks and digests."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,6 @@ import numpy as np
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
 
-FORMAT_VERSION = 1
-Record = dict[str, Any]
 _TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 
@@ -106,49 +104,3 @@ def file_digest(path: Path) -> str | None:
         return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:24]
-
-
-def _versioned(record: Record, indent: int | None = None) -> str:
-    return json.dumps({**record, "version": FORMAT_VERSION}, indent=indent, sort_keys=True)
-
-
-def _parse_record(text: str | bytes, path: Path) -> Record:
-    try:
-        record = json.loads(text)
-        newer = record["version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError):
-        raise SasvkitError(f"{path} is damaged or was not written by sasvkit; restore or delete it.") from None
-    if newer:
-        raise SasvkitError(
-            f"{path} has format version {record['version']}, newer than this sasvkit's {FORMAT_VERSION}; "
-            "upgrade sasvkit."
-        )
-    return record
-
-
-def write_record(path: Path, record: Record) -> None:
-    write_text(path, _versioned(record, indent=1) + "\n")
-
-
-def read_record(path: Path) -> Record:
-    """A JSON record, or an empty one if there is no such file."""
-    return _parse_record(path.read_bytes(), path) if path.is_file() else {}
-
-
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], record: Record) -> None:
-    from safetensors.numpy import save
-
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    write_bytes(path, save(contiguous, metadata={"sasvkit": _versioned(record)}))
-
-
-def read_arrays(path: Path, record_only: bool = False) -> tuple[dict[str, np.ndarray], Record]:
-    from safetensors import SafetensorError, safe_open
-
-    try:
-        with safe_open(path, framework="numpy") as file:
-            record = _parse_record((file.metadata() or {}).get("sasvkit", ""), path)
-            names = [] if record_only else file.keys()
-            return {name: file.get_tensor(name) for name in names}, record
-    except SafetensorError as error:
-        raise SasvkitError(f"{path} is damaged ({error}); restore or delete it.") from None

@@ -116,6 +116,10 @@ class Branch(ABC):
             return trials.cohort.scores(pairing, table.vectors).astype(np.float32)
         return pairing.cosines(table.vectors)
 
+    def listed_scores(self, ids: pa.Array) -> np.ndarray | None:
+        """For a CM that hears no audio, its scores of the utterances `ids`; None unless it has them all."""
+        return None
+
     def require_current(self, options: ModelOptions) -> None:  # noqa: B027 (most kinds hold all that they need)
         """Refuse a branch whose model lies outside its folder and is no longer the one that was imported."""
 

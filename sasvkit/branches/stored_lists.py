@@ -65,6 +65,11 @@ class StoredListsBranch(Branch):
         stored = read_scores(self.folder / SCORES, self.record.columns)
         return stored.column()[stored.rows_for(trials.listed)]
 
+    def listed_scores(self, ids: pa.Array) -> np.ndarray | None:
+        stored = read_scores(self.folder / SCORES, self.record.columns)
+        rows = find(ids, stored.trials.test)
+        return stored.column()[rows] if (rows >= 0).all() else None
+
 
 @dataclass
 class StoredLists:

@@ -109,7 +109,7 @@ def line_fits(cells: Sequence[str], names: Sequence[str]) -> bool:
 def sample(column: pa.Array) -> list[str]:
     """Cells spread evenly from the first row to the last."""
     rows = np.linspace(0, len(column) - 1, min(len(column), _SAMPLED_ROWS))
-    return column.take(rows.round().astype(int)).fill_null("").to_pylist()
+    return [column[row].as_py() or "" for row in rows.round().astype(int).tolist()]  # `take` would import pandas
 
 
 def kind_of(column: pa.Array) -> Kind:

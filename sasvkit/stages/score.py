@@ -23,7 +23,7 @@ from sasvkit.experiment.set_checks import is_narrowband, report_seen_speakers
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.scores import write_scores
 from sasvkit.kaldi.text import write_columns
-from sasvkit.kaldi.trials import Trials, read_trials
+from sasvkit.kaldi.trials import Trials, read_key, read_trials
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,15 @@ class TrialScorer:
     def _score_cm_trials(self, branch: Branch, listed: _TrialList, folder: Path) -> CmTrialsStamp | None:
         """A set may list more utterances for the CM alone than its trials use."""
         path = cm_trials_beside(listed.trials.path)
-        if branch.task != "cm" or not audio_branches([branch]) or path is None or not is_a_set(path.parent):
+        if branch.task != "cm" or path is None or not is_a_set(path.parent):
             return None
+        if not audio_branches([branch]):
+            ids = read_key(path, option=None).test
+            scores = branch.listed_scores(ids)
+            if scores is None:
+                return None
+            write_columns(folder / CM_SCORES, [ids, pa.array(scores)])
+            return CmTrialsStamp(audio=None, scores=file_digest(folder / CM_SCORES))
         data = DataDir.read(path.parent, self.options.allow_pipes, listed.channel)
         state = cm_trials_state(path, data)
         earlier = listed.earlier.get(branch.name)

@@ -6,13 +6,17 @@ import pytest
 
 from sasvkit.base.config_file import load_config
 from sasvkit.experiment.folder import Experiment
+from tests.branches.models import onnx_speaker
 from tests.support import ROOT, lines, run, tiny_wav2vec2, write
 
 pytestmark = pytest.mark.slow
 
 
-SAME_BRANCHES = ["ecapa-aasist.yaml", "soft-gating.yaml", "embedding-fusion.yaml"]  # trained once for all three
-OTHERS = sorted({path.name for path in ROOT.glob("recipes/*.yaml")} - set(SAME_BRANCHES))
+SAME_BRANCHES = ["ecapa-aasist.yaml", "embedding-fusion.yaml"]  # trained once for both
+# The soft-gating recipes train nothing; tests/stages/test_plan.py and test_egs.py cover them.
+OTHERS = sorted(
+    {path.name for path in ROOT.glob("recipes/*.yaml") if "soft-gating" not in path.name} - {*SAME_BRANCHES}
+)
 EPOCH_SIZES = {"aasist": 24, "ecapa": 192, "embedding-fusion": 400}
 
 
@@ -28,7 +32,7 @@ def shrunk(recipe, task, backbone):
         f"base: {recipe}",
         f"{task}:",
         f"  model: {{backbone: {source or 'null'}, layers: null, channels: 32, embedding: 32, compression: 16}}",
-        f"  audio: {{window: {window}}}",
+        f"  audio: {{window: {window}, keep_pauses: true}}",
         "  training: {epochs: 8, batch_size: 8, lr: 3e-3, scale: 10, warmup: {epochs: 0},",
         f"    epoch_size: {EPOCH_SIZES.get(model.head, 48)}}}",
     )
@@ -41,6 +45,9 @@ def test_the_system_runs_every_stage_and_fits_a_small_set(recipes, prepared, bac
         for kind in config.training.augment:
             run("augment data/train --kind", kind)
         for task in config.system.branches:
+            if load_config(task, Path(recipe)).pretrained.model:
+                run("import-branch --branch", task, "--model", onnx_speaker("speaker.onnx"))
+                continue
             run("train-branch --branch", task, "--config", shrunk(recipe, task, backbone))
             losses = [entry.loss for entry in Experiment(Path("exp")).branch(task).summary.history]
             assert min(losses[-3:]) < 0.6 * losses[0], (task, losses)

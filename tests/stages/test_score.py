@@ -235,3 +235,14 @@ def test_int8_needs_an_export_shares_one_backbone_and_stays_close():
     assert system.detect(clips[0], 16_000) == pytest.approx(system.detect(clips, 16_000)[0], abs=1e-4)
     run("score data/eval")
     np.testing.assert_allclose(scores("exp/asv/eval/scores"), exact, atol=1e-5)
+
+
+@pytest.mark.usefixtures("finished")
+def test_a_cm_scores_all_of_track_1_whether_it_is_trained_or_imported():
+    write("data/eval/cm_trials", *lines("data/eval/utt2label"))
+    write("data/eval/trials", *[line for line in lines("data/eval/trials") if "clip-3" not in line])
+    run("score data/dev data/eval")
+    run("import-branch --exp theirs --branch cm --scores exp/cm/eval/cm_scores")
+    run("score --exp theirs data/eval")
+    assert len(lines("exp/cm/eval/cm_scores")) == len(lines("data/eval/wav.scp"))
+    assert scores("theirs/cm/eval/cm_scores") == pytest.approx(scores("exp/cm/eval/cm_scores"))
