@@ -1,4 +1,4 @@
-# A pretrained speaker model with USE's CM: the recipe for a CPU or a small corpus.
+# A pretrained speaker model, and a CM on USE's frozen backbone: the recipe for a CPU or a small corpus.
 # For another speaker model, add --set asv.pretrained.model=SOURCE, and --set asv.pretrained.frontend=... if it asks.
 base: cpu.yaml
 asv:
@@ -7,5 +7,9 @@ asv:
     model: Wespeaker/wespeaker-voxceleb-campplus-LM/voxceleb_CAM++_LM.onnx
     frontend: wespeaker
 cm:
-  model: {shared_layers: 4} # no gradient crosses the lower half of the layers
-  training: {epoch_size: 320}
+  # On a few hours of speech, a linear head on layers 4 to 8 holds up best on attacks and corpora that are left out.
+  model: {head: statistics, layer_fusion: concatenate, concatenated_layers: 5, embedding: 16, dropout: 0.3, dsu: 0}
+  training:
+    augment: {acoustic: 0.3, transmission: 0.3}
+    epochs: 0
+    warmup: {epochs: 20, lr: 1e-4}

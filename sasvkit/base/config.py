@@ -15,6 +15,7 @@ NonNegativeFloat = Annotated[float, Field(ge=0)]
 # The values of model.head. Each class is only named here, so that reading a config does not import torch.
 HEADS = {
     "mhfa": "sasvkit.models.mhfa:Mhfa",
+    "statistics": "sasvkit.models.statistics:Statistics",
     "ecapa": "sasvkit.models.baselines.ecapa:Ecapa",
     "ska-tdnn": "sasvkit.models.baselines.ska_tdnn:SkaTdnn",
     "aasist": "sasvkit.models.baselines.aasist:Aasist",
@@ -49,7 +50,8 @@ class ModelConfig(Section):
     layers: PositiveInt | None = None
     shared_layers: NonNegativeInt = 0
     prompts: PromptConfig = PromptConfig()
-    layer_fusion: Literal["weighted-sum", "attention", "last"] = "weighted-sum"
+    layer_fusion: Literal["weighted-sum", "attention", "last", "concatenate"] = "weighted-sum"
+    concatenated_layers: PositiveInt = 4
     attention_heads: PositiveInt = 4
     dsu: Share = 0.0
     head: Literal[tuple(HEADS)] = "mhfa"  # type: ignore[valid-type]

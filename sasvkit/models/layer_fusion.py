@@ -24,6 +24,17 @@ class LastLayer(LayerFusion):
         return list(deque(layers, maxlen=1))  # holds one layer at a time
 
 
+class Concatenation(LayerFusion):
+    """The last `count` layers side by side, as one stream (B, T, count × D)."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
+    def forward(self, layers: Iterable[Tensor]) -> list[Tensor]:
+        return [torch.cat(list(deque(layers, maxlen=self.count)), dim=-1)]
+
+
 class WeightedSum(LayerFusion):
     """Eq. 7: softmax weights over the layers, with one set for each stream."""
 
@@ -86,9 +97,16 @@ class CrossLayerAttention(LayerFusion):
         return {"attention": self.usage.tolist()}
 
 
+def fused_width(config: ModelConfig, depth: int, width: int) -> int:
+    """The number of values in a frame of a stream."""
+    return width * min(config.concatenated_layers, depth) if config.layer_fusion == "concatenate" else width
+
+
 def build_layer_fusion(config: ModelConfig, depth: int, width: int, streams: int) -> LayerFusion:
     if config.layer_fusion == "attention":
         return CrossLayerAttention(depth, width, config.attention_heads)
     if config.layer_fusion == "weighted-sum":
         return WeightedSum(depth, streams)
+    if config.layer_fusion == "concatenate":
+        return Concatenation(config.concatenated_layers)
     return LastLayer()

@@ -21,7 +21,7 @@ from sasvkit.base.records import BackboneInfo
 from sasvkit.models.backbone import Backbone, Prepared, UnpromptedPass
 from sasvkit.models.dsu import dsu
 from sasvkit.models.heads import head_class
-from sasvkit.models.layer_fusion import build_layer_fusion
+from sasvkit.models.layer_fusion import build_layer_fusion, fused_width
 from sasvkit.models.prompts import Prompts
 
 
@@ -47,7 +47,7 @@ class BranchNetwork(nn.Module):
         self.unprompted_layers = model.shared_layers if model.prompts.count else self.depth
         prompted_layers = self.depth - self.unprompted_layers
 
-        self.head = head_class(model.head)(model, self.width)
+        self.head = head_class(model.head)(model, fused_width(model, self.depth, self.width))
         self.fusion = build_layer_fusion(model, self.depth, self.width, self.head.streams)
         self.classifier = None if config.task == "asv" else nn.Linear(self.head.size, 2)
         self.prompts = Prompts(model.prompts, prompted_layers, self.width) if prompted_layers else None

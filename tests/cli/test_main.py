@@ -6,7 +6,7 @@ from tests.support import refusal, run, save, shell, voice, write
 @pytest.mark.parametrize(
     ("command", "option"),
     [
-        ("train-branch --branch asv --train a --train b", "--train"),
+        ("score trials --data a --data b", "--data"),
         ("train-branch --branch asv --branch cm", "--branch"),
         ("evaluate --scores a --scores=b", "--scores"),
         ("info --exp a --exp b", "--exp"),
