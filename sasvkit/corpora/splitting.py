@@ -30,6 +30,9 @@ def split_speakers(
     candidates = genuine_counts.index[genuine_counts >= 2].to_numpy()
 
     split = _starting_split(request, default_shares, speakers)
+    if split.shares["dev"] == 1:
+        yield _only_dev(utterances, len(candidates), request, split)
+        return
     sizes = {}
     for name, share in split.shares.items():
         if share:
@@ -61,6 +64,17 @@ def split_speakers(
         is_expected = name in sizes and name in split.sets.values()
         if is_expected or not members.empty:
             yield _checked(CorpusSet(name, request.root, members, draw_trials(members, rng)), request)
+
+
+def _only_dev(utterances: pd.DataFrame, candidates: int, request: Request, split: SplitRecord) -> CorpusSet:
+    """Pretrained models need no training set, so all speakers can serve to fit the thresholds."""
+    if request.eval_share:
+        raise SasvkitError("--dev-share 1 leaves no speaker for eval; lower it, or leave out --eval-share.")
+    if candidates < MIN_SPEAKERS:
+        raise SasvkitError(f"{request.root} needs at least two speakers with two or more bona fide recordings.")
+    split.sets |= dict.fromkeys(utterances.speaker, "dev")
+    trials = draw_trials(utterances, np.random.default_rng(split.seed))
+    return CorpusSet("dev", request.root, utterances, trials, split=split)
 
 
 def _starting_split(request: Request, default_shares: Mapping[str, float], speakers: set[str]) -> SplitRecord:

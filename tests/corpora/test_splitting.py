@@ -95,3 +95,12 @@ def test_another_corpus_in_the_same_output_is_split_afresh(first_split):
 
 def test_too_few_speakers_are_refused():
     assert "has 5 speakers" in refusal("prepare-data folder", trees.empty_recordings(Path("voices"), names("s", 5)))
+
+
+def test_all_speakers_can_be_dev():
+    voices = trees.empty_recordings(Path("voices"), names("s", 3))
+    assert "no speaker for eval" in refusal("prepare-data folder --dev-share 1 --eval-share 0.5", voices)
+    run("prepare-data folder --dev-share 1", voices)
+    run("prepare-data folder", trees.empty_recordings(voices, ["new"]))
+    assert sets_of_speakers() == dict.fromkeys(["s0", "s1", "s2", "new"], "dev")
+    assert {line.split()[2] for line in lines("data/dev/trials")} == {"target", "nontarget"}
