@@ -32,7 +32,7 @@ def test_an_x_vector_model_gives_its_own_embeddings():
 )
 def test_a_classifier_gives_the_log_odds_of_its_genuine_class_in_its_worst_window(labels, option, genuine):
     model, extractor = tiny_transformer("model", "ForSequenceClassification", labels)
-    run("import-branch --branch cm --model model", option)
+    run("import-branch --branch cm --model model --set audio.keep_pauses=true", option)  # the voices are no speech
     clips = [voice(1, 0, samples=64_600), voice(2, 0, True, samples=64_600)]
     chances = [own_outputs(model, extractor, clip).logits.double().softmax(-1)[0, genuine] for clip in clips]
     expected = torch.stack(chances).logit().tolist()

@@ -17,7 +17,7 @@ SMALL = BackboneInfo(source="", revision=None, width=8, waveform=False, fingerpr
 
 def size(recipe, task, *settings):
     config = load_config(task, Path(recipe), settings)
-    with torch.device("meta"):
+    with torch.device("meta" if config.model.backbone else "cpu"):  # AASIST's filters need real values
         return count_parameters(BranchNetwork(config, FULL_SIZE if config.model.backbone else None))
 
 
