@@ -149,7 +149,11 @@ class BackboneInfo(Fields):
 
 
 class EpochResult(Fields):
-    """With several dev sets, `dev_eer` and `dev_loss` are weighted means, and `dev_eers` has each set's own EER."""
+    """With several dev sets, `dev_eer` and `dev_loss` are weighted means, and `dev_eers` has each set's own EER.
+
+    `step` counts the steps of all phases so far. The head's rate `lr` and the norms, taken before clipping, are means
+    over the epoch's steps. `prompt_gradient_norm` is None where no prompts are trained.
+    """
 
     phase: str
     epoch: int
@@ -157,6 +161,11 @@ class EpochResult(Fields):
     dev_eer: float
     dev_loss: float
     dev_eers: dict[str, float] = {}
+    step: int | None = None
+    lr: float | None = None
+    gradient_norm: float | None = None
+    prompt_gradient_norm: float | None = None
+    clips_per_second: float | None = None
 
 
 class RunIdentity(Fields):
