@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 import soundfile
 
+from sasvkit.audio.codecs import CONDITIONS, require_encoders
+from sasvkit.base.errors import SasvkitError
 from sasvkit.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -182,3 +184,16 @@ def noise(seconds, level=1e-3, slope=0.5, seed=0):
     spectrum = np.fft.rfft(np.random.default_rng(seed).standard_normal(count))
     samples = np.fft.irfft(spectrum / np.fft.rfftfreq(count, 1 / RATE).clip(min=20) ** slope, count)
     return (samples * level / samples.std()).astype(np.float32)
+
+
+def has_encoders(*conditions):
+    """Many builds of ffmpeg lack some encoders; Debian's plain one has none for AMR."""
+    try:
+        require_encoders(codec for condition in conditions for codec in CONDITIONS[condition])
+    except SasvkitError:
+        return False
+    return True
+
+
+def has_all_encoders():
+    return has_encoders(*CONDITIONS)

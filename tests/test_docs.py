@@ -50,7 +50,7 @@ def test_the_readme(checkout):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_manual_with_a_copy_installed_outside_the_checkout(source, checkout):
+def test_the_manual_with_a_copy_installed_outside_the_checkout(source, checkout, monkeypatch):
     shell(f"python {checkout}/tools/demo_corpus.py voices && python -m venv --without-pip env")
     if source == "wheel":
         shell(f"pip wheel --quiet --no-deps {checkout}")
@@ -63,6 +63,7 @@ def test_the_manual_with_a_copy_installed_outside_the_checkout(source, checkout)
     # The dependencies are borrowed from this environment; its editable sasvkit, being a .pth file, is not.
     write(next(Path("env").glob("lib/*/site-packages")) / "borrowed.pth", sysconfig.get_path("purelib"))
     shutil.rmtree(checkout)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     path = f"{Path('env/bin').resolve()}:{ENVIRONMENT['PATH']}"
     assert "/env/" in shell("python -c 'import sasvkit; print(sasvkit.__file__)'", PATH=path).out
     assert "layers: 8" in shell("sasvkit config --config cpu.yaml", PATH=path).out

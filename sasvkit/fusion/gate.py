@@ -8,6 +8,7 @@ TAIL_SHARE = 0.1
 FEWEST_IN_TAIL = 10
 OUTLIER_SHARE = 0.15  # of the tail
 SMALLEST_SPREAD = 1e-3
+LEAST_ROOM = 0.05  # of the way from the median genuine score to the median spoof's
 
 
 def tail_spread(genuine: np.ndarray) -> float:
@@ -30,3 +31,10 @@ def gate_rejecting(genuine: np.ndarray, share: float) -> float:
     gate = float(np.quantile(genuine, share, method="interpolated_inverted_cdf"))
     gate += tail_spread(genuine) * math.log(min(share * len(genuine), 1))
     return math.nextafter(gate, -math.inf)  # scores that are tied at the gate pass
+
+
+def highest_gate(genuine: np.ndarray, spoofs: np.ndarray) -> float:
+    """A saturated CM gives dev's genuine speech almost one score, and a gate right below that fails new speakers."""
+    typical = float(np.median(genuine))
+    distance = typical - float(np.median(spoofs))
+    return typical - LEAST_ROOM * max(distance, 0)

@@ -44,6 +44,13 @@ def strict(dev, **rates):
     return fit_fusion("product", dev, DEFAULT_COSTS, rates=WantedRates(**rates)).operating_points["strict"]
 
 
+def test_a_saturated_cm_does_not_fail_new_speakers_by_a_hair():
+    dev = dev_set(12, seed=0)
+    saturated = np.where(dev.labels == 2, -20, 20) + 0.01 * dev.cm["cm"]
+    point = strict(Inputs(dev.trials, dev.asv, {"cm": saturated}))
+    assert point.cm_gate == pytest.approx(20 - 40 / 20, abs=0.2) and point.genuine_rejected == 0
+
+
 def test_the_bound_on_a_count_is_poissons():
     counts = np.array([0, 1, 2, 10, 1000])
     assert upper_count(counts) == pytest.approx(stats.chi2.ppf(0.95, 2 * counts + 2) / 2, rel=0.005)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.branches.models import onnx_speaker, spoof_detector
 from tests.corpora import trees
-from tests.support import ROOT, lines, needs_ffmpeg, run, save, shell, voice, write
+from tests.support import ROOT, has_all_encoders, lines, run, save, shell, voice, write
 from tests.training.support import record
 
 QUICK = "--set training.epochs=1 --set training.warmup.epochs=4"
@@ -53,8 +53,9 @@ def test_pretrained_models_are_imported_in_place_of_training(corpus, config):
 
 
 @pytest.mark.slow
-@needs_ffmpeg
 def test_asvspoof5_with_codecs_on_two_ranks(config):
+    if not has_all_encoders():
+        pytest.skip("this ffmpeg lacks some encoders")
     corpus, options = trees.asvspoof5(Path("my corpus")), "--set training.augment.codec=0.35 --ngpu 0 --nproc 2 --nj 2"
     shell(f"bash egs/asvspoof5/run.sh --corpus '{corpus}' --config {config} {QUICK} {options}")
     assert "eval by attack" in results("asvspoof5") and "| C01 |" in results("asvspoof5")

@@ -7,7 +7,7 @@ import pytest
 from sasvkit.base.config_file import load_config
 from sasvkit.experiment.folder import Experiment
 from tests.branches.models import onnx_speaker
-from tests.support import ROOT, lines, run, tiny_wav2vec2, write
+from tests.support import ROOT, has_all_encoders, lines, run, tiny_wav2vec2, write
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +42,9 @@ def shrunk(recipe, task, backbone):
 def test_the_system_runs_every_stage_and_fits_a_small_set(recipes, prepared, backbone):
     for recipe in recipes:
         config = load_config("asv", Path(recipe))
-        for kind in config.training.augment:
+        for kind in config.training.augment | load_config("cm", Path(recipe)).training.augment:
+            if kind == "codec" and not has_all_encoders():
+                pytest.skip("this ffmpeg lacks some encoders")
             run("augment data/train --kind", kind)
         for task in config.system.branches:
             if load_config(task, Path(recipe)).pretrained.model:

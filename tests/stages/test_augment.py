@@ -9,16 +9,15 @@ import pytest
 from scipy import signal
 
 from sasvkit.audio.acoustics import add_noise, rawboost, reverberate
-from sasvkit.audio.codecs import CONDITIONS, TAIL, encode, require_encoders, transcode
+from sasvkit.audio.codecs import CONDITIONS, TAIL, encode, transcode
 from sasvkit.audio.read import read_file
 from sasvkit.base.config_file import load_config
-from sasvkit.base.errors import SasvkitError
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.stages.augment import KINDS
 from sasvkit.training.training_set import TrainingSet
 from sasvkit.training.weighted_sets import WeightedSet
 from tests.audio.recordings import call
-from tests.support import RATE, attempt, lines, refusal, run, save, shell, write
+from tests.support import RATE, attempt, has_encoders, lines, refusal, run, save, shell, write
 
 # ASVspoof5's table, but for AMR-NB's third rate, which that codec lacks.
 TRACK_2 = {
@@ -47,15 +46,6 @@ def lag(copy, original):
 def power_above(samples, hertz):
     frequencies, power = signal.welch(samples, RATE)
     return power[frequencies > hertz].sum() / power.sum()
-
-
-def has_encoders(condition):
-    """Many builds of ffmpeg lack some encoders; Debian's plain one has none for AMR."""
-    try:
-        require_encoders(CONDITIONS[condition])
-    except SasvkitError:
-        return False
-    return True
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
