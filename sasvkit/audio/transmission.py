@@ -28,11 +28,16 @@ def _through_file(samples: np.ndarray, rate: int, container: str, codec: str, le
     return np.pad(decoded, (0, max(len(samples) - len(decoded), 0)))[: len(samples)]
 
 
+def through_line(samples: np.ndarray, band: tuple[float, float], codec: str) -> np.ndarray:
+    """`band` is in hertz, and `codec` is soundfile's name for it."""
+    filtered = signal.sosfiltfilt(signal.butter(3, band, "bandpass", fs=SAMPLE_RATE, output="sos"), samples)
+    return _through_file(filtered, TELEPHONE_RATE, "WAV", codec)
+
+
 def telephone(samples: np.ndarray, rng: Generator, recording: np.ndarray | None = None) -> np.ndarray:
     """A telephone's band, then G.711 or a mobile network's GSM."""
     band = rng.uniform(*LOWEST_HERTZ), rng.uniform(*HIGHEST_HERTZ)
-    filtered = signal.sosfiltfilt(signal.butter(3, band, "bandpass", fs=SAMPLE_RATE, output="sos"), samples)
-    return _through_file(filtered, TELEPHONE_RATE, "WAV", str(rng.choice(["ULAW", "ALAW", "GSM610"])))
+    return through_line(samples, band, str(rng.choice(["ULAW", "ALAW", "GSM610"])))
 
 
 def opus(samples: np.ndarray, rng: Generator, recording: np.ndarray | None = None) -> np.ndarray:

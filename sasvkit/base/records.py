@@ -340,6 +340,19 @@ class CmTrialsStamp(AudioStamp):
     scores: str | None
 
 
+class TelephoneFit(Fields):
+    """What a telephone does to a speaker branch's embeddings; see scoring/telephone.py.
+
+    The last two fields are each a slope and an offset, from a projected cosine to the branch's usual score.
+    """
+
+    mean: list[float]
+    move: list[float]
+    directions: list[list[float]]
+    wideband_enrolment: tuple[float, float]
+    telephone_enrolment: tuple[float, float]
+
+
 class ScoreStamp(Record, AudioStamp):
     """A branch's scores.json: what its scores of one trial list were made from.
 
@@ -358,6 +371,7 @@ class ScoreStamp(Record, AudioStamp):
     columns: str | None = None  # as given with --columns
     channel: int | None = None
     narrowband: bool = False
+    telephone: TelephoneFit | None = None
 
 
 # The choices of an experiment
@@ -487,6 +501,7 @@ class FusionRecord(Record):
     cm_spread: float = 1.0
     genuine_gate: float | None = None
     rates: WantedRates = Field(default_factory=WantedRates)
+    telephone: dict[str, TelephoneFit] = {}  # by speaker branch
 
 
 class FusionSidecar(FusionRecord):

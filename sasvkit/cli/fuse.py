@@ -101,7 +101,7 @@ def _fuse(job: "Job", format_name: str, as_json: bool) -> None:
         log(f"Wrote {path}")
     shows_tables = not as_json and all(path.is_file() for path in written)  # the scores may be going to stdout
     if as_json:
-        print_json(fusion.model_dump() | {"outputs": [str(path) for path in written]})
+        print_json(fusion.model_dump(exclude={"telephone"}) | {"outputs": [str(path) for path in written]})
     if shows_tables and fusion.dev.eers:
         branch_table(fusion).show()
     if shows_tables and fusion.operating_points:

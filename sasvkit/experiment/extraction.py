@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -206,6 +206,11 @@ class Extractor:
         extracted = self.extract_all([AudioSource.of(data, rows)], only=branches)
         tables = [branch.embeddings(data.ids.take(rows), extracted) for branch in branches]
         return [table.vectors[table.rows] for table in tables]
+
+    def embed_unstored(self, branch: AudioBranch, signals: Iterable[np.ndarray]) -> np.ndarray:
+        """The embeddings (N, E) of audio that is in no data directory."""
+        [embedder] = self._loaded(0).embedders([branch])
+        return embed(embedder, signals, [branch.name])[branch.name].pooled().embeddings
 
 
 def _join(tables: Sequence[EmbeddingTable], order: np.ndarray) -> EmbeddingTable:

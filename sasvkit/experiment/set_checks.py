@@ -48,7 +48,8 @@ def report_seen_speakers(folder: BranchFolder, source: AudioSource) -> None:
 
 
 def is_narrowband(sources: Sequence[AudioSource]) -> bool:
-    """Whether most of the audio was recorded below 16 kHz, judged from a few recordings."""
+    """Whether most of the audio was recorded below 16 kHz or by telephone, judged from a few recordings."""
+    from sasvkit.audio.bandwidth import is_telephone_band
     from sasvkit.audio.read import read_audio
 
     found = []
@@ -56,5 +57,6 @@ def is_narrowband(sources: Sequence[AudioSource]) -> bool:
         stride = max(len(source.rows) // RATE_SAMPLE, 1)
         for row in source.rows[::stride][:RATE_SAMPLE]:
             with suppress(AudioError):
-                found.append(read_audio(source.data[row], source.data.allow_pipes).is_narrowband)
+                audio = read_audio(source.data[row], source.data.allow_pipes)
+                found.append(audio.is_narrowband or is_telephone_band(audio.samples))
     return 2 * sum(found) > len(found)

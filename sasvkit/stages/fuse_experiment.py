@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
+from sasvkit.base.records import TelephoneFit
 from sasvkit.base.storage import locked
 from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.fusion import SystemBranches, current_fusion, fused_stamp
@@ -156,6 +157,18 @@ class ExperimentJob(Job):
             fusion.dev.name = self.dev_name
             fusion.dev.scores = self.system.score_digests(self.dev_name)
             fusion.dev.narrowband = any(scored.stamp.narrowband for scored in self.system.scored(self.dev_name))
+            fusion.telephone = self._telephone_fits(fusion)
+
+    def _telephone_fits(self, fusion: Fusion) -> dict[str, TelephoneFit]:
+        """Dev's own; or else, since a fit belongs to its branch, the one that an unchanged branch had."""
+        fits = {}
+        for scored in self.system.scored(self.dev_name):
+            name, stored = scored.branch.name, self.stored
+            is_unchanged = stored and stored.branches.get(name) == fusion.branches[name]
+            earlier = stored.telephone.get(name) if stored and is_unchanged else None
+            if fit := scored.stamp.telephone or (None if fusion.dev.narrowband else earlier):
+                fits[name] = fit
+        return fits
 
     def store(self, fusion: Fusion, fused: dict[str, Fused], format_name: str) -> list[Path]:
         written = []

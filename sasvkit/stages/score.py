@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.records import CmTrialsStamp, ScoreStamp
+from sasvkit.base.records import CmTrialsStamp, FusionRecord, ScoreStamp, TelephoneFit
 from sasvkit.base.storage import file_digest, locked
 from sasvkit.branches.folder import BranchFolder
-from sasvkit.branches.interface import Branch, EmbeddingTable, TrialInputs, audio_branches
+from sasvkit.branches.interface import AudioBranch, Branch, EmbeddingTable, TrialInputs, audio_branches
 from sasvkit.branches.options import ModelOptions
 from sasvkit.experiment.cohorts import DEFAULT_COHORT, CohortRequest, StampedCohort, earlier_cohort, make_cohort
 from sasvkit.experiment.extraction import Extractor, embeddings_home
@@ -20,6 +20,7 @@ from sasvkit.experiment.freshness import AudioState, changed_inputs, cm_trials_s
 from sasvkit.experiment.locating import Located, candidate_folders, is_a_set, locate, pair
 from sasvkit.experiment.scored_set import CM_SCORES, SCORES, STAMP, ScoredSet, cm_trials_beside
 from sasvkit.experiment.set_checks import is_narrowband, report_seen_speakers
+from sasvkit.experiment.telephone_copies import learn_telephone
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.scores import write_scores
 from sasvkit.kaldi.text import write_columns
@@ -142,6 +143,21 @@ class TrialScorer:
         write_columns(folder / CM_SCORES, [ids, pa.array(table.scores[table.rows])])
         return CmTrialsStamp(audio=audio.audio, content=audio.content, scores=file_digest(folder / CM_SCORES))
 
+    def _telephone_fit(
+        self, branch: Branch, listed: _TrialList, cohort: StampedCohort | None, stamp: ScoreStamp
+    ) -> TelephoneFit | None:
+        """Only the list that the thresholds come from needs one."""
+        if branch.task != "asv" or not isinstance(branch, AudioBranch):
+            return None
+        fusion = FusionRecord.read(self.experiment.fusion_path)
+        if self.experiment.name_for(listed.trials.path) not in ("dev", fusion and fusion.dev.name):
+            return None
+        earlier, inputs = listed.earlier.get(branch.name), {"branch", "content", "cohort"}
+        if earlier and earlier.telephone and earlier.model_dump(include=inputs) == stamp.model_dump(include=inputs):
+            return earlier.telephone
+        largest = max(listed.located.sources, key=lambda source: len(source.rows))
+        return learn_telephone(self.extractor, branch, largest, cohort.cohort if cohort else None)
+
     def _store(
         self, branch: Branch, listed: _TrialList, scores: np.ndarray, cohort: StampedCohort | None, shared: ScoreStamp
     ) -> Path:
@@ -152,6 +168,7 @@ class TrialScorer:
         if cohort:
             cohort.cohort.store(branch.folder)
             stamp.cohort = cohort.stamp
+        stamp.telephone = self._telephone_fit(branch, listed, cohort, stamp)
         with locked(folder):
             write_scores(folder / SCORES, listed.trials, scores)
             stamp.scores = file_digest(folder / SCORES)

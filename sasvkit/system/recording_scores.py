@@ -11,6 +11,7 @@ from sasvkit.fusion.fitted import Fusion
 from sasvkit.scoring.as_norm import Cohort
 from sasvkit.scoring.pairing import Pairing
 from sasvkit.scoring.pooling import WindowOutputs
+from sasvkit.scoring.telephone import telephone_score
 from sasvkit.system.decision import CmScores, WindowScores
 from sasvkit.system.speakers import Voiceprint
 
@@ -52,13 +53,19 @@ class RecordingScorer:
         pairing = Pairing.against_first(len(embeddings))
         return branch.score(TrialInputs(pairing, lambda _: table, cohort=self.cohorts.get(branch.name)))
 
-    def asv(self, voiceprint: Voiceprint, outputs: Outputs) -> tuple[float, list[float]]:
+    def _against_a_call(self, voiceprint: Voiceprint, branch: AudioBranch, embeddings: np.ndarray) -> np.ndarray:
+        fit = self.fusion.telephone[branch.name]
+        scores = np.array([telephone_score(fit, voiceprint[branch.name], embedding) for embedding in embeddings])
+        return scores if branch.name in self.cohorts else scores.clip(-1, 1)
+
+    def asv(self, voiceprint: Voiceprint, outputs: Outputs, is_call: bool) -> tuple[float, list[float]]:
         """The ASV score of the whole recording, and those of its windows."""
         bounds, scores = self._bounds(outputs), {}
         for branch in self.speaker_branches:
             own = outputs[branch.name]
             embeddings = np.vstack([own.pooled().embeddings, own.embeddings[own.nearest(bounds)]])
-            scores[branch.name] = self._against(voiceprint, branch, embeddings)
+            against = self._against_a_call if is_call and branch.name in self.fusion.telephone else self._against
+            scores[branch.name] = against(voiceprint, branch, embeddings)
         whole, *windows = self.fusion.join("asv", scores).tolist()
         return whole, windows
 

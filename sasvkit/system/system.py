@@ -9,6 +9,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from sasvkit.audio.bandwidth import is_telephone_band
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import FusionRecord
 from sasvkit.branches.interface import AudioBranch, audio_branches
@@ -174,7 +175,8 @@ class System:
             outputs[number] |= own
         decisions = []
         for number, (name, own, cm) in enumerate(zip(group.names, outputs, cm_scores)):
-            asv, window_asv = scorer.asv(voiceprint, own) if number in undecided else (None, None)
+            is_call = is_telephone_band(group.signals[number])
+            asv, window_asv = scorer.asv(voiceprint, own, is_call) if number in undecided else (None, None)
             decisions.append(judge.decide(name, asv, cm, scorer.windows(own, window_asv, cm)))
         return decisions
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, run, shell
-from tools import ablations, tune_heads
+from tests.support import ROOT, needs_ffmpeg, run, shell
+from tools import ablations, robustness, tune_heads
 
 pytestmark = pytest.mark.slow
 
@@ -58,3 +58,20 @@ def test_the_ablation_table_has_a_cm_eer_only_where_there_is_a_cm(prepared, conf
     _, pair, fused = table_rows(capsys.readouterr().out)
     assert " to " in pair[1] and " to " in pair[3]
     assert " to " in fused[1] and fused[3] == "-"
+
+
+@needs_ffmpeg
+def test_the_robustness_table_counts_every_condition(finished):
+    rows = table_rows(shell("python -m tools.robustness --clips 2", PYTHONPATH=str(ROOT)).out)
+    counts = {row[0]: row[1:] for row in rows[2:]}
+    assert len(counts) == len(robustness.CONDITIONS) + len(robustness.CALLS)
+    assert counts["Targets as they are"][0] == "6" and int(counts["Targets as they are"][1]) >= 4
+
+
+def test_a_linear_cm_is_tried_on_each_group_that_is_left_out(prepared, config):
+    linear = "--set model.head=statistics --set model.layer_fusion=concatenate --set training.epochs=0"
+    run("train-branch --branch cm --config", config, linear)
+    printed = shell("python -m tools.leave_out --layers 1-3 --attacks a01 --genuine data/dev", PYTHONPATH=str(ROOT))
+    heading, _, [layers, eer, _] = table_rows(printed.out)
+    assert heading == ["Layers", "EER without a01", "dev gated"]
+    assert layers == "1-3" and float(eer.rstrip("%")) < 20
