@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from sasvkit.base.allocator import keep_freed_memory
 from sasvkit.base.console import progress
 from sasvkit.base.errors import AudioError
 from sasvkit.base.parallel import WHOLE, Shard, prefetch, reading_threads
@@ -146,6 +147,7 @@ class Extractor:
 
     def _loaded(self, utterances: int) -> LoadedBranches:
         if self._models is None:
+            keep_freed_memory()
             options = self.options
             if options.compile is None and utterances >= COMPILE_FROM_UTTERANCES:
                 options = replace(options, compile="auto")

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from sasvkit.audio.checking import unusable_audio
+from sasvkit.base.allocator import keep_freed_memory
 from sasvkit.base.config_file import dump_config
 from sasvkit.base.console import log
 from sasvkit.base.records import BackboneInfo
@@ -17,7 +18,6 @@ from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import ArcFace, Objective
 from sasvkit.models.network import BranchNetwork, count_parameters
 from sasvkit.models.runtime import Runtime
-from sasvkit.training.allocator import keep_freed_memory
 from sasvkit.training.audio_phases import AudioPhases
 from sasvkit.training.dev_set import DevSet
 from sasvkit.training.job import Job

@@ -7,7 +7,7 @@ import pytest
 # In a process of its own, since the setting lasts.
 STEPS = """
 import resource, sys
-from sasvkit.training.allocator import keep_freed_memory
+from sasvkit.base.allocator import keep_freed_memory
 
 if sys.argv[1] == "kept":
     keep_freed_memory()

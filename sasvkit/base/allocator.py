@@ -1,4 +1,4 @@
-"""The C allocator's settings for training on a CPU."""
+"""The C allocator's settings for training and extraction on a CPU."""
 
 import ctypes
 import platform
