@@ -11,6 +11,7 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.cli import (
     attach,
     augment,
+    combine_data,
     config,
     enroll,
     evaluate,
@@ -24,6 +25,7 @@ from sasvkit.cli import (
     plan,
     prepare_data,
     score,
+    subset_data,
     train_branch,
     validate_data,
     verify,
@@ -41,7 +43,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         fuse.fuse,
         evaluate.evaluate,
     ],
-    "Data": [validate_data.validate_data, augment.augment],
+    "Data": [validate_data.validate_data, subset_data.subset_data, combine_data.combine_data, augment.augment],
     "Using a system": [verify.verify, enroll.enroll, export.export, pack.pack],
     "Experiments": [evaluate_cm.evaluate_cm, info.info, config.config, attach.attach, import_branch.import_branch],
 }

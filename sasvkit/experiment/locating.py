@@ -16,7 +16,7 @@ from sasvkit.kaldi.columns import describe_rows, find, strings
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.tables import read_table
 from sasvkit.kaldi.trials import Trials, read_enrolments
-from sasvkit.kaldi.writing import is_for_cm_alone
+from sasvkit.kaldi.writing import may_repeat_ids
 from sasvkit.scoring.pairing import Pairing
 
 
@@ -53,7 +53,7 @@ def candidate_folders(trials: Path, given: Path | None) -> list[Path]:
     if is_a_set(trials.parent):
         return [trials.parent]
     sets = sorted(path.parent for path in DATA_ROOT.glob("*/wav.scp"))
-    return [folder for folder in sets if not is_for_cm_alone(folder)]  # these may repeat other sets' ids
+    return [folder for folder in sets if not may_repeat_ids(folder)]
 
 
 def enrolment_lists(trials: Path, folders: Sequence[Path]) -> list[Path]:

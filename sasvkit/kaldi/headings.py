@@ -5,6 +5,7 @@ import re
 from sasvkit.base.errors import SasvkitError
 
 IGNORED = "_"
+OWN_COLUMN = "+"  # in --columns, `+room` is a column of the user's own
 ID_COLUMNS = ("enrol", "test")
 SCORE_COLUMNS = ("score", "asv", "cm")
 LABEL_COLUMNS = ("label", "is_target", "is_bonafide", "is_spoof", "cm_label")
@@ -58,14 +59,30 @@ def are_all_headings(cells: list[str]) -> bool:
     return len(cells) > 1 and all(map(is_heading, cells))
 
 
+def extra_name(heading: str) -> str | None:
+    """The name for `evaluate --by` of a column that nothing else reads. None if it describes no condition."""
+    word = plain(heading)
+    if word in ("", "index", "decision"):
+        return None
+    return "duration" if word == "dur" else heading.removeprefix(OWN_COLUMN).lower()
+
+
+def given_words(text: str) -> list[str]:
+    """The word for each column in the value of an option such as --columns."""
+    return re.findall(r"[^\s,]+", text)
+
+
 def parse_columns(text: str, option: str) -> list[str]:
     """The column names in the value of an option such as --columns."""
     names: list[str] = []
-    for word in re.findall(r"[^\s,]+", text):
-        name = column_of(word)
+    for word in given_words(text):
+        name = IGNORED if word.startswith(OWN_COLUMN) else column_of(word)
         if name is None:
             known = ", ".join([*ID_COLUMNS, *SCORE_COLUMNS, *LABEL_COLUMNS, "attack", "codec"])
-            raise SasvkitError(f"{option}: unknown column '{word}'; use {known}, or _ for a column to ignore.")
+            raise SasvkitError(
+                f"{option}: unknown column '{word}'; use {known}, {OWN_COLUMN}{word} for a condition of your own, "
+                "or _ for a column to ignore."
+            )
         if name != IGNORED and name in names:
             raise SasvkitError(f"{option} names the {name} column twice; write _ for the one to ignore.")
         names.append(name)

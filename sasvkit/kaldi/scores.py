@@ -55,9 +55,7 @@ class Scores:
             wanted, mine = [trials.test], [self.trials.test]
         else:
             wanted, mine = trials.keys, self.trials.keys
-        rows = match_rows(wanted, mine)
-        if rows.min() < 0:
-            rows = match_rows(*zip(*map(_without_audio_suffixes, wanted, mine)))
+        rows = match_ids(wanted, mine)
         missing = np.flatnonzero(rows < 0)
         if len(missing):
             cause = "they seem to be of different sets" if len(missing) == len(rows) else "score them too"
@@ -81,6 +79,14 @@ class Scores:
                 f"{self.trials.path} gives one utterance several scores, so it cannot be matched to a list of "
                 "utterances; use a key with `enrol test label` lines."
             )
+
+
+def match_ids(wanted: Sequence[pa.Array], among: Sequence[pa.Array]) -> np.ndarray:
+    """The position of each wanted row of ids, or -1. If some are missing, `u1.flac` is taken to match `u1`."""
+    rows = match_rows(wanted, among)
+    if rows.min() < 0:
+        rows = match_rows(*zip(*map(_without_audio_suffixes, wanted, among)))
+    return rows
 
 
 def _without_audio_suffixes(wanted: pa.Array, listed: pa.Array) -> tuple[pa.Array, pa.Array]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -16,7 +16,15 @@ from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError, first_few, shorten
 from sasvkit.kaldi import layouts
 from sasvkit.kaldi.columns import encode, refuse_duplicates, strings
-from sasvkit.kaldi.headings import CONDITION_COLUMNS, IGNORED, are_all_headings, is_heading, parse_columns
+from sasvkit.kaldi.headings import (
+    CONDITION_COLUMNS,
+    IGNORED,
+    are_all_headings,
+    extra_name,
+    given_words,
+    is_heading,
+    parse_columns,
+)
 from sasvkit.kaldi.naming import UnnamedTable, check_given_names, name_columns
 from sasvkit.kaldi.text import PADDING, SEPARATORS, Block, is_blank, possible_separators, read_blocks, split
 
@@ -25,12 +33,16 @@ _OPENING_LINES = 50
 
 @dataclass
 class Table:
-    """Named columns of text. `lines` has each row's line number in the file."""
+    """Named columns of text. `lines` has each row's line number in the file.
+
+    `extras` are the further columns that have a name, such as gender. Only breakdowns read them.
+    """
 
     path: Path
     columns: dict[str, pa.Array]
     lines: np.ndarray
     is_named_by_user: bool = False
+    extras: dict[str, pa.Array] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> pa.Array:
         return self.columns[name]
@@ -117,11 +129,11 @@ def read_table(
     cells, lines = _join(path, (_split_block(path, block, separator, width) for block in blocks))
     unnamed = UnnamedTable(path, first_line, header, cells, known, option)
     if given is None or (any_width and len(given) != width):
-        return _named_table(unnamed, name_columns(unnamed), lines)
+        return _named_table(unnamed, name_columns(unnamed), header, lines)
     check_given_names(unnamed, given)
     if header and not any(map(is_heading, header)):
         log(f"{path}: the first line, '{shorten(first_line.strip())}', is taken as a header.")
-    return replace(_named_table(unnamed, given, lines), is_named_by_user=True)
+    return replace(_named_table(unnamed, given, given_words(columns or ""), lines), is_named_by_user=True)
 
 
 def _open(path: Path) -> tuple[list[tuple[int, str]], Iterator[Block]]:
@@ -143,6 +155,9 @@ def _separator(opening: list[tuple[int, str]], expected: Sequence[list[str]]) ->
     first_line = opening[0][1]
     for separator in possible_separators(first_line):
         if are_all_headings(split(first_line, separator)):
+            return separator
+    for separator in possible_separators(first_line):
+        if sum(map(is_heading, split(first_line, separator))) > 1:  # a header that also has the user's own columns
             return separator
     fitting_lines: Counter[str] = Counter()
     for _, line in opening:
@@ -240,7 +255,21 @@ def _join(path: Path, parts: Iterable[_Rows]) -> _Rows:
     return [pa.concat_arrays(pieces) for pieces in zip(*blocks)], lines
 
 
-def _named_table(table: UnnamedTable, names: list[str], lines: np.ndarray) -> Table:
+def _extras(columns: list[pa.Array], names: list[str], headings: list[str]) -> dict[str, pa.Array]:
+    extras: dict[str, pa.Array] = {}
+    for index, column in enumerate(columns):
+        if names[index] != IGNORED:
+            continue
+        if headings:
+            name = extra_name(headings[index])
+        else:  # ASVspoof5's protocols have such a column
+            name = "gender" if set(layouts.sample(column)) <= {"F", "M"} else None
+        if name:
+            extras.setdefault(name, column.fill_null("-") if column.null_count else column)
+    return extras
+
+
+def _named_table(table: UnnamedTable, names: list[str], headings: list[str], lines: np.ndarray) -> Table:
     """Keep the columns that are not ignored. Under a header, a condition may be left empty where none applies."""
     path, columns = table.path, table.columns
     named = {}
@@ -257,7 +286,7 @@ def _named_table(table: UnnamedTable, names: list[str], lines: np.ndarray) -> Ta
                 f"{path}:{lines[row]}: expected `{' '.join(names)}`, found '{shorten(found.strip())}'; "
                 "mend or remove the line."
             )
-    return Table(path, named, lines)
+    return Table(path, named, lines, extras=_extras(columns, names, headings))
 
 
 def read_keyed(path: Path) -> Table:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ class Trials:
     """Pairs to verify. A countermeasure's list has no `enrol`, and its bona fide utterances count as TARGET.
 
     In a file of only scores and labels, line numbers stand in for the ids, and `has_ids` is false.
+    `conditions` are the columns of published protocols, and `extras` those that a user has added.
     """
 
     path: Path
@@ -30,6 +31,7 @@ class Trials:
     labels: np.ndarray | None
     conditions: dict[str, pa.Array]
     has_ids: bool = True
+    extras: dict[str, pa.Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.test)
@@ -46,6 +48,7 @@ class Trials:
             test=self.test.take(rows),
             labels=None if self.labels is None else self.labels[rows],
             conditions={name: column.take(rows) for name, column in self.conditions.items()},
+            extras={name: column.take(rows) for name, column in self.extras.items()},
         )
 
     @classmethod
@@ -58,7 +61,8 @@ class Trials:
         else:
             enrol = test = pa.array(table.lines).cast(pa.string())
         # Beside bonafide and spoof labels, a speaker is the utterance's own, and nobody is enrolled.
-        return cls(table.path, None if labels_utterances else enrol, test, labels, _conditions(table), has_ids)
+        enrol = None if labels_utterances else enrol
+        return cls(table.path, enrol, test, labels, _conditions(table), has_ids, table.extras)
 
 
 def _labels(table: Table) -> tuple[np.ndarray | None, bool]:

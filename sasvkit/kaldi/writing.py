@@ -46,8 +46,8 @@ def utterance_lists(source: object, ids: pa.Array, columns: Mapping[str, pa.Arra
     return lists
 
 
-def is_for_cm_alone(folder: Path) -> bool:
-    """Whether the set was prepared from a corpus for a countermeasure alone. Only those record an origin."""
+def may_repeat_ids(folder: Path) -> bool:
+    """Whether the set is for a countermeasure alone, or was made of other sets. Only those record an origin."""
     stamp = ListsStamp.read(folder / STAMP)
     return stamp is not None and stamp.origin is not None
 
@@ -59,8 +59,10 @@ def refuse_other_set(folder: Path, origin: str | None) -> None:
         raise SasvkitError(f"{folder} holds another set{source}; write this one elsewhere, or add --overwrite.")
 
 
-def write_lists(folder: Path, lists: Lists, overwrite: bool = False, origin: str | None = None) -> None:
-    """Replace the lists that sasvkit wrote in a folder, if they have the same `origin`.
+def write_lists(
+    folder: Path, lists: Lists, overwrite: bool = False, origin: str | None = None, obsolete: Sequence[str] = ()
+) -> None:
+    """Replace the lists that sasvkit wrote in a folder, if they have the same `origin`. The `obsolete` ones go too.
 
     All lists are written before any is renamed. wav.scp, which makes the folder a data directory, is renamed last.
     """
@@ -68,7 +70,7 @@ def write_lists(folder: Path, lists: Lists, overwrite: bool = False, origin: str
         if not overwrite:
             refuse_other_set(folder, origin)
         stamp = ListsStamp.read(folder / STAMP) or ListsStamp()
-        new_digests: dict[str, str | None] = dict.fromkeys(stamp.digests)  # None for a list that is to go
+        new_digests: dict[str, str | None] = dict.fromkeys([*stamp.digests, *obsolete])  # None: it is to go
         for name in sorted(lists, key=lambda name: name != "wav.scp"):  # the stack renames in reverse order
             temporary = renames.enter_context(replacing(folder / name))
             write_columns(temporary, lists[name])
@@ -88,6 +90,6 @@ def write_lists(folder: Path, lists: Lists, overwrite: bool = False, origin: str
         ListsStamp(digests=own_digests, origin=origin).write(folder / STAMP)
 
         if old_digests != new_digests:
-            dropped = set(stamp.digests) - set(lists)
+            dropped = set(new_digests) - set(lists)
             for name in ("wav.scp", *dropped):
                 (folder / name).unlink(missing_ok=True)
