@@ -10,6 +10,7 @@ import numpy as np
 from sasvkit.base.errors import SasvkitError
 from sasvkit.metrics.costs import CostModel
 from sasvkit.metrics.measure import Measurement, measure
+from sasvkit.metrics.ranges import value_order
 from sasvkit.metrics.scored import Scored
 
 MAX_CELLS = 5000
@@ -30,7 +31,7 @@ class Condition:
     def used_codes(self) -> list[int]:
         """The codes that some row has, in the order of their values."""
         used = np.unique(self.codes[self.codes != IN_EVERY_CELL]).tolist()
-        return sorted(used, key=lambda code: self.values[code])
+        return sorted(used, key=lambda code: value_order(self.values[code]))
 
 
 def break_down(scored: Scored, conditions: Sequence[Condition], costs: CostModel) -> Breakdown:

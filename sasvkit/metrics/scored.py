@@ -30,7 +30,25 @@ class Scored:
     def take(self, rows: np.ndarray) -> "Scored":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         taken = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
+        if self.cm is self.scores:  # which tells that the system is a CM
+            taken["cm"] = taken["scores"]
         return replace(self, **taken)
+
+    def worst_rows(self, count: int) -> np.ndarray:
+        """The `count` lowest targets, then as many of the highest of each other class.
+
+        A CM is judged by utterance, and for it non-targets are bona fide too.
+        """
+        rows, labels = np.arange(len(self.labels)), self.labels
+        if self.cm is self.scores:
+            rows = np.sort(self.utterance_rows())
+            labels = np.where(labels[rows] == SPOOF, SPOOF, TARGET)
+        worst = []
+        for label in range(3):
+            members = rows[labels == label]
+            margins = self.scores[members] if label == TARGET else -self.scores[members]
+            worst.append(members[np.argsort(margins, kind="stable")[:count]])
+        return np.concatenate(worst)
 
     def utterance_rows(self) -> np.ndarray:
         """The first row of each test utterance."""

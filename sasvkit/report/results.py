@@ -2,29 +2,60 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from sasvkit.base.labels import TRIAL_LABELS
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.thresholds import STRICT, accepts, error_rates
-from sasvkit.metrics.bootstrap import Intervals
+from sasvkit.metrics.bootstrap import Draws, Intervals, intervals_of
 from sasvkit.metrics.breakdown import BREAKDOWN_KEYS, Breakdown
 from sasvkit.metrics.chance import HOW_TO_NEGATE
 from sasvkit.metrics.measure import Measurement
 from sasvkit.metrics.scored import Scored
 
 
+class UsedFile(NamedTuple):
+    """`role` says what the file holds."""
+
+    role: str
+    path: Path
+
+
+@dataclass
+class WorstTrial:
+    """Row `row` of a result's scores. A list of utterances has no `enrol`, and audio that is not found is empty."""
+
+    row: int
+    enrol: str | None
+    test: str
+    attack: str
+    enrol_audio: list[str] = field(default_factory=list)
+    test_audio: str = ""
+
+
 @dataclass
 class Result:
-    """`fusion` is the one that made the scores, if any did. `breakdowns` has an entry for each --by."""
+    """`fusion` is the one that made the scores, if any did. `breakdowns` has an entry for each --by.
+
+    A result that `is_main` gets plots, breakdowns and intervals. The last two fields are only for a report.
+    """
 
     system: str
     set: str
     scored: Scored
     measured: Measurement
     fusion: Fusion | None = None
-    intervals: Intervals | None = None
+    is_main: bool = True
+    draws: Draws | None = None
     breakdowns: dict[str, Breakdown] = field(default_factory=dict)
+    further_breakdowns: dict[str, Breakdown] = field(default_factory=dict)
+    worst: list[WorstTrial] = field(default_factory=list)
+
+    @cached_property
+    def intervals(self) -> Intervals | None:
+        return None if self.draws is None else intervals_of(self.draws)
 
     @property
     def title(self) -> str:
@@ -75,5 +106,4 @@ def _cells_as_json(breakdown: Breakdown) -> list[dict[str, Any]]:
 
 
 def main_results(results: Sequence[Result]) -> list[Result]:
-    """Those that get plots, breakdowns and intervals: the fused system's, or all if nothing is fused."""
-    return [result for result in results if result.fusion] or list(results)
+    return [result for result in results if result.is_main]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sasvkit.metrics.breakdown import Breakdown
 from sasvkit.metrics.measure import METRICS, SPEAKER_DCFS, TRIAL_EERS, Measurement
+from sasvkit.metrics.ranges import value_order
 from sasvkit.report.results import Result, main_results
 from sasvkit.report.text_table import TextTable
 
@@ -41,6 +42,11 @@ def format_figure(value: float | None, key: str) -> str:
     if value is None:
         return "-"
     return f"{value:.2%}" if key.endswith("eer") else f"{value:.4f}"
+
+
+def format_difference(value: float | None, key: str) -> str:
+    text = format_figure(value, key)
+    return f"+{text}" if value and value > 0 else text
 
 
 def cell(measured: Measurement, key: str) -> str:
@@ -84,6 +90,7 @@ def _asv_rate_notes(results: Sequence[Result]) -> list[str]:
 
 def _tandem_table(results: Sequence[Result], keys: Sequence[str], expected: Sequence[str]) -> TextTable | None:
     table = _figure_table("Tandem and countermeasure metrics", results, keys, expected)
+    table.name = "tandem"
     if len(table.headers) == 2:
         return None
     if len(results) > 1:
@@ -106,7 +113,7 @@ def _interval_table(results: Sequence[Result], keys: Sequence[str]) -> TextTable
             row.append(" to ".join(bounds) or "-")
         rows.append(row)
     headers = ["System", "Set", *(LABELS[key] for key in shown)]
-    return TextTable("95% intervals, by a bootstrap over speakers", headers, rows)
+    return TextTable("95% intervals, by a bootstrap over speakers", headers, rows, name="intervals")
 
 
 def _strict_table(results: Sequence[Result]) -> TextTable | None:
@@ -119,11 +126,12 @@ def _strict_table(results: Sequence[Result]) -> TextTable | None:
         if result.fusion and result.fusion.has_cm and (result.scored.asv is None or result.scored.cm is None):
             notes = ["These are of the fused score alone; with --asv and --cm, they are those of `verify`."]
     headers = ["System", "Set", "Targets missed", "Non-targets accepted", "Spoofs accepted"]
-    return TextTable("Errors at the operating point strict", headers, rows, notes) if rows else None
+    return TextTable("Errors at the operating point strict", headers, rows, notes, "strict") if rows else None
 
 
 def _main_table(results: Sequence[Result], keys: Sequence[str], expected: Sequence[str]) -> TextTable:
     table = _figure_table(f"Results, cost model {results[0].measured.cost_model}", results, keys, expected)
+    table.name = "results"
     if LABELS["act_adcf"] in table.headers:
         thresholds = [result.measured.threshold for result in results if _any_has([result], "act_adcf")]
         origins = {origin for _, origin in filter(None, thresholds)}
@@ -154,8 +162,8 @@ def summary_tables(results: Sequence[Result], metrics: Sequence[str], with_inter
 
 def _crossed_table(title: str, cells: Breakdown, key: str) -> TextTable:
     """One figure, with the first condition's values down the side and the second's along the top."""
-    down = sorted({first for first, _ in cells})
-    across = sorted({second for _, second in cells})
+    down = sorted({first for first, _ in cells}, key=value_order)
+    across = sorted({second for _, second in cells}, key=value_order)
     rows = []
     for first in down:
         found = [cells.get((first, second)) for second in across]
@@ -165,8 +173,9 @@ def _crossed_table(title: str, cells: Breakdown, key: str) -> TextTable:
 
 def breakdown_tables(result: Result, only: Sequence[str] | None = None) -> Iterator[TextTable]:
     """The tables of all the result's breakdowns, or of `only` those."""
-    for by in result.breakdowns if only is None else only:
-        cells = result.breakdowns[by]
+    breakdowns = result.breakdowns | result.further_breakdowns
+    for by in breakdowns if only is None else only:
+        cells = breakdowns[by]
         if not cells:
             continue
         title = f"{result.title} by {by}"

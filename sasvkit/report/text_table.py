@@ -7,15 +7,25 @@ from dataclasses import dataclass, field
 from sasvkit.base.console import printable
 
 UNWRAPPED_WIDTH = 10_000  # in a file or a pipe, each row stays on one line
+NUMBER = r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?%?"
+_FIGURES = re.compile(rf"-|{NUMBER}( (to|±) {NUMBER})?")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|\b_|_\b")  # an underscore within a word means nothing
 
 
 @dataclass
 class TextTable:
+    """In a report, the table's files are called after its `name`, or else after its title."""
+
     title: str
     headers: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
+    name: str = ""
+
+    @property
+    def numeric_columns(self) -> list[bool]:
+        """Whether each column holds only figures, which line up on the right."""
+        return [all(_FIGURES.fullmatch(row[index]) for row in self.rows) for index in range(len(self.headers))]
 
     def show(self) -> None:
         from rich import box

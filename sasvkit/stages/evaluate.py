@@ -1,26 +1,30 @@
 """`evaluate`: the one way from labelled scores to results. An experiment and plain files each feed it Subjects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from sasvkit.base.console import log
+from sasvkit.base.errors import SasvkitError
 from sasvkit.branches.interface import Branch
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.kaldi.columns import encode
 from sasvkit.kaldi.trials import Trials
-from sasvkit.metrics.bootstrap import Intervals, cm_intervals, trial_intervals
+from sasvkit.metrics.bootstrap import Draws, cm_draws, trial_draws
 from sasvkit.metrics.breakdown import Breakdown, break_down
 from sasvkit.metrics.costs import DEFAULT_COSTS, CostModel
 from sasvkit.metrics.measure import METRICS, Measurement, measure
+from sasvkit.metrics.ranges import value_order
 from sasvkit.metrics.scored import Scored
 from sasvkit.metrics.tandem import AsvRates
-from sasvkit.report.results import Result
-from sasvkit.stages.conditions import Conditions, condition_names
+from sasvkit.report.comparison import Comparison
+from sasvkit.report.results import Result, UsedFile
+from sasvkit.stages.conditions import Conditions, Division, Sources, plain_name
+from sasvkit.stages.worst_trials import worst_trials
 
-REPORT_DRAWS = 1000
+USUAL_DRAWS = 1000
 REPORT_CONDITIONS = ("attack", "codec")
 
 
@@ -35,7 +39,7 @@ class ScoredList:
     def of(
         cls,
         trials: Trials,
-        sources: list[Path],
+        sources: Sources,
         scores: np.ndarray,
         asv: np.ndarray | None = None,
         cm: np.ndarray | None = None,
@@ -52,6 +56,7 @@ class Subject:
 
     `track_1` has the utterances on which its CM is judged, if those are not just the trials' test utterances.
     `asv_rates` are for t-DCF, where they come from ASV scores that are no part of these trials.
+    `files` are what it was read from.
     """
 
     system: str
@@ -61,6 +66,7 @@ class Subject:
     fusion: Fusion | None = None
     threshold: tuple[float, str] | None = None
     asv_rates: AsvRates | None = None
+    files: list[UsedFile] = field(default_factory=list)
 
 
 @dataclass
@@ -84,41 +90,63 @@ class Request:
         if not is_main:
             return replace(self, metrics=())
         usual = [name for name in REPORT_CONDITIONS if subject.trials.conditions.has(name)]
-        draws = REPORT_DRAWS if self.draws is None else self.draws
+        draws = USUAL_DRAWS if self.draws is None else self.draws
         return replace(self, metrics=(), by=list(dict.fromkeys([*self.by, *usual])), draws=draws)
 
 
-def _intervals(subject: Subject, costs: CostModel, draws: int) -> Intervals:
+def _draws(subject: Subject, costs: CostModel, count: int) -> Draws:
     scored = subject.trials.scored
     speakers = subject.trials.conditions.speakers()
-    intervals = trial_intervals(scored, speakers, costs, draws) if scored.are_trials else {}
+    draws = trial_draws(scored, speakers, costs, count) if scored.are_trials else {}
     if subject.track_1:
-        intervals |= cm_intervals(subject.track_1.scored, subject.track_1.conditions.speakers(), costs, draws)
+        draws |= cm_draws(subject.track_1.scored, subject.track_1.conditions.speakers(), costs, count)
     elif scored.cm is not None:
-        intervals |= cm_intervals(scored, speakers, costs, draws)
-    return intervals
+        draws |= cm_draws(scored, speakers, costs, count)
+    return draws
 
 
-def _break_down(listed: ScoredList, by: str, costs: CostModel) -> Breakdown:
-    conditions = [listed.conditions.condition(name) for name in condition_names(by)]
-    return break_down(listed.scored, conditions, costs)
+def _break_down(listed: ScoredList, divisions: Sequence[Division], costs: CostModel) -> Breakdown:
+    return break_down(listed.scored, [listed.conditions.condition(division) for division in divisions], costs)
 
 
-def _breakdown(subject: Subject, by: str, costs: CostModel) -> Breakdown:
-    cells = _break_down(subject.trials, by, costs)
+def _breakdown(subject: Subject, divisions: Sequence[Division], costs: CostModel) -> Breakdown:
+    cells = _break_down(subject.trials, divisions, costs)
     if subject.track_1 is None:
         return cells
-    only_in_trials = set(subject.trials.conditions.trials.conditions) & set(condition_names(by))
+    only_in_trials = [division.name for division in divisions if subject.trials.conditions.is_column(division.name)]
     if not all(subject.track_1.conditions.has(name) for name in only_in_trials):
         return cells
-    for values, of_track_1 in _break_down(subject.track_1, by, costs).items():
+    for values, of_track_1 in _break_down(subject.track_1, divisions, costs).items():
         cell = cells.setdefault(values, Measurement({}, [0, 0, 0], costs.name))
         cell.figures["cm_eer"] = of_track_1.figures.get("cm_eer")
-    return dict(sorted(cells.items()))
+    return {values: cells[values] for values in sorted(cells, key=lambda values: [*map(value_order, values)])}
 
 
-def _result(subject: Subject, request: Request, costs: CostModel) -> Result:
-    scored = subject.trials.scored
+def _further_breakdowns(subject: Subject, done: Sequence[str], costs: CostModel) -> dict[str, Breakdown]:
+    """By every other condition that can be found. Nobody asked for these, so a fault in one only leaves it out."""
+    conditions = subject.trials.conditions
+    breakdowns = {}
+    for name in conditions.names():
+        if name in map(plain_name, done):
+            continue
+        try:
+            if subject.track_1:
+                subject.track_1.conditions.require_quick(name)
+            division = conditions.unasked_division(name)
+            if division:
+                breakdowns[name] = _breakdown(subject, [division], costs)
+        except SasvkitError as error:
+            log(f"The report has no table by {name} for {subject.system} {subject.set}".rstrip() + f": {error}")
+    return breakdowns
+
+
+def measure_subject(subject: Subject, request: Request, costs: CostModel, is_main: bool, for_report: bool) -> Result:
+    """Only a subject that `is_main` is broken down."""
+    if not is_main:
+        request = replace(request, by=())
+    if for_report:
+        request = request.completed_for_report(subject, is_main)
+    scored, conditions = subject.trials.scored, subject.trials.conditions
     measured = measure(
         scored,
         costs,
@@ -127,11 +155,29 @@ def _result(subject: Subject, request: Request, costs: CostModel) -> Result:
         request.asv_rates or subject.asv_rates,
         subject.track_1.scored if subject.track_1 else None,
     )
-    result = Result(subject.system, subject.set, scored, measured, subject.fusion)
+    result = Result(subject.system, subject.set, scored, measured, subject.fusion, is_main)
     if request.draws:
-        result.intervals = _intervals(subject, costs, request.draws)
-    result.breakdowns = {by: _breakdown(subject, by, costs) for by in request.by}
+        result.draws = _draws(subject, costs, request.draws)
+    result.breakdowns = {by: _breakdown(subject, conditions.divisions(by), costs) for by in request.by}
+    if for_report and is_main:
+        result.further_breakdowns = _further_breakdowns(subject, request.by, costs)
+        result.worst = worst_trials(scored, conditions)
     return result
+
+
+def write_report(
+    folder: Path,
+    subjects: Sequence[Subject],
+    results: Sequence[Result],
+    branches: Mapping[str, Branch],
+    comparisons: Sequence[Comparison] = (),
+) -> None:
+    """`branches` are those behind the scores, by the names to show."""
+    from sasvkit.report import pages  # matplotlib is slow to import
+
+    files = list(dict.fromkeys(file for subject in subjects for file in subject.files))
+    pages.write_report(folder, results, branches, files, comparisons)
+    log(f"Wrote {folder / 'RESULTS.md'} and {folder / 'report.html'}")
 
 
 def evaluate(
@@ -139,23 +185,14 @@ def evaluate(
     request: Request,
     costs: CostModel,
     report: Path | None = None,
-    branches: Sequence[Branch] = (),
+    branches: Mapping[str, Branch] | None = None,
 ) -> list[Result]:
-    """Measure the subjects, and write a `report` with the `branches`' training curves.
-
-    Only the fused system is broken down, unless there is none.
-    """
+    """Measure the subjects, and write a `report`. The fused system is the main one, unless there is none."""
     something_is_fused = any(subject.fusion for subject in subjects)
     results = []
     for subject in subjects:
         is_main = subject.fusion is not None or not something_is_fused
-        own_request = request if is_main else replace(request, by=())
-        if report:
-            own_request = own_request.completed_for_report(subject, is_main)
-        results.append(_result(subject, own_request, costs))
+        results.append(measure_subject(subject, request, costs, is_main, for_report=report is not None))
     if report:
-        from sasvkit.report.pages import write_report  # matplotlib is slow to import
-
-        write_report(report, results, branches)
-        log(f"Wrote {report / 'RESULTS.md'} and {report / 'report.html'}")
+        write_report(report, subjects, results, branches or {})
     return results

@@ -9,7 +9,7 @@ from sasvkit.branches.interface import Branch
 from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.freshness import Freshness
 from sasvkit.experiment.fusion import SystemBranches, fused_stale_reason, fusion_stale_reason
-from sasvkit.experiment.scored_set import ScoredSet, scored_sets
+from sasvkit.experiment.scored_set import SCORES, ScoredSet, scored_sets
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.fusion.thresholds import cheapest_threshold
@@ -18,16 +18,18 @@ from sasvkit.kaldi.trials import read_key
 from sasvkit.metrics.costs import DEFAULT_COSTS, CostModel
 from sasvkit.metrics.curve import Curve
 from sasvkit.metrics.tandem import AsvRates
-from sasvkit.report.results import Result
+from sasvkit.report.results import Result, UsedFile
+from sasvkit.stages.conditions import Sources
 from sasvkit.stages.evaluate import Request, ScoredList, Subject, evaluate
+from sasvkit.stages.trial_audio import TrialAudio
 
 
-def _condition_sources(scored: ScoredSet) -> list[Path]:
-    """A list that draws on several sets has no one folder with its conditions."""
-    return scored.data_folders if len(scored.data_folders) == 1 else []
+def _used_files(scored: ScoredSet, scores: Path) -> list[UsedFile]:
+    audio_lists = [UsedFile("audio list", folder / "wav.scp") for folder in scored.data_folders]
+    return [UsedFile("trials", scored.trials_path), *audio_lists, UsedFile("scores", scores)]
 
 
-def _track_1(system: SystemBranches, name: str, fusion: Fusion | None = None) -> ScoredList | None:
+def _track_1(system: SystemBranches, name: str, audio: TrialAudio, fusion: Fusion | None = None) -> ScoredList | None:
     """The CM's scores of all utterances in the set's `cm_trials`, with their labels, if the set has such a list."""
     path = system.scored(name)[0].cm_trials_path
     if path is None:
@@ -40,7 +42,7 @@ def _track_1(system: SystemBranches, name: str, fusion: Fusion | None = None) ->
     scores = fusion.join("cm", utterances.cm) if fusion else utterances.cm[members[0]]
     key = read_key(path, option=None)
     scores = scores[Scores(utterances.trials, {}).rows_for(key)]
-    return ScoredList.of(key, [path.parent], scores, cm=scores)
+    return ScoredList.of(key, Sources([path.parent], audio), scores, cm=scores)
 
 
 class ExperimentScores:
@@ -50,6 +52,7 @@ class ExperimentScores:
         self.stored_fusion = Fusion.read(experiment.fusion_path)
         self._stale: list[str] = []  # what is left out, each with its remedy
         self._asv_rates: dict[str, AsvRates | None] = {}
+        self._audio: dict[TrialAudio, TrialAudio] = {}  # so that all branches share what is found out about it
 
     @cached_property
     def _fusion_stale_reason(self) -> str:
@@ -58,6 +61,12 @@ class ExperimentScores:
 
     def _system(self, branches: list[Branch]) -> SystemBranches:
         return SystemBranches(self.experiment, branches, self.freshness)
+
+    def _sources(self, scored: ScoredSet) -> Sources:
+        """A list that draws on several sets has no one folder with its conditions."""
+        folders = scored.data_folders
+        audio = TrialAudio(tuple(folders), (self.experiment.follow(scored.stamp.base), scored.trials_path.parent))
+        return Sources(folders if len(folders) == 1 else [], self._audio.setdefault(audio, audio))
 
     def _labelled(self, system: SystemBranches, name: str, folder: Path) -> Inputs | None:
         inputs = system.inputs(name)
@@ -89,14 +98,16 @@ class ExperimentScores:
 
     def _fused_subject(self, system: SystemBranches, fusion: Fusion, name: str, inputs: Inputs) -> Subject:
         """The fused scores are computed again, which is quicker than reading them and gives the same."""
-        title, sources = f"fusion ({fusion.method})", _condition_sources(system.scored(name)[0])
+        title, scored = f"fusion ({fusion.method})", system.scored(name)[0]
+        sources = self._sources(scored)
+        files = _used_files(scored, self.experiment.fusion_folder / name / SCORES)
         asv, cm = fusion.joined(inputs)
         scores = fusion.apply(asv, cm)
         if not system.cm:
-            return Subject(title, name, ScoredList.of(inputs.trials, sources, scores), fusion=fusion)
+            return Subject(title, name, ScoredList.of(inputs.trials, sources, scores), fusion=fusion, files=files)
         self._asv_rates[name] = AsvRates.at_equal_error(Curve.of(asv, inputs.labels))
         listed = ScoredList.of(inputs.trials, sources, scores, asv, cm)
-        return Subject(title, name, listed, _track_1(system, name, fusion), fusion)
+        return Subject(title, name, listed, _track_1(system, name, sources.audio, fusion), fusion, files=files)
 
     def _speaker_error_rates(self, name: str) -> AsvRates | None:
         """For a CM's t-DCF on a set: the rates of the fusion's ASV score, or else of the first ASV branch's."""
@@ -114,15 +125,18 @@ class ExperimentScores:
         return AsvRates.at_equal_error(Curve.of(scores, inputs.labels))
 
     def _branch_subject(self, branch: Branch, name: str, inputs: Inputs) -> Subject:
-        sources = _condition_sources(ScoredSet(self.experiment, branch, name))
+        scored = ScoredSet(self.experiment, branch, name)
+        sources = self._sources(scored)
+        files = _used_files(scored, scored.folder / SCORES)
         if branch.task != "cm":
-            return Subject(branch.name, name, ScoredList.of(inputs.trials, sources, inputs.asv[branch.name]))
+            listed = ScoredList.of(inputs.trials, sources, inputs.asv[branch.name])
+            return Subject(branch.name, name, listed, files=files)
         scores = inputs.cm[branch.name]
         listed = ScoredList.of(inputs.trials, sources, scores, cm=scores)
         if name not in self._asv_rates:
             self._asv_rates[name] = self._speaker_error_rates(name)
-        track_1 = _track_1(self._system([branch]), name)
-        return Subject(branch.name, name, listed, track_1, asv_rates=self._asv_rates[name])
+        track_1 = _track_1(self._system([branch]), name, sources.audio)
+        return Subject(branch.name, name, listed, track_1, asv_rates=self._asv_rates[name], files=files)
 
     def of_branch(self, branch: Branch) -> list[Subject]:
         subjects = []
@@ -140,6 +154,10 @@ class ExperimentScores:
         subjects = [] if branch_names else self.fused(costs)
         for branch in branches:
             subjects += self.of_branch(branch)
+        return self.require_some(subjects)
+
+    def require_some(self, subjects: list[Subject]) -> list[Subject]:
+        """The subjects, after saying what was left out of them."""
         if not subjects:
             remedy = "run `sasvkit score` (stage 4) on a list with labels."
             if self._stale:
@@ -175,7 +193,8 @@ def evaluate_experiment(
         if is_partial and (report / "RESULTS.md").exists():
             log(f"Left {report} as it is; for a report of these results, give --report.")
             report = None
-    return evaluate(subjects, request, costs, report, experiment.branches(branch_names))
+    branches = {branch.name: branch for branch in experiment.branches(branch_names)}
+    return evaluate(subjects, request, costs, report, branches)
 
 
 def fused_results(experiment: Experiment, fusion: Fusion) -> list[Result]:

@@ -16,7 +16,8 @@ from sasvkit.kaldi.trials import Trials, read_key
 from sasvkit.metrics.costs import CostModel
 from sasvkit.metrics.curve import Curve
 from sasvkit.metrics.tandem import AsvRates
-from sasvkit.report.results import Result
+from sasvkit.report.results import Result, UsedFile
+from sasvkit.stages.conditions import Sources
 from sasvkit.stages.evaluate import Request, ScoredList, Subject, evaluate
 
 CM_ONLY_METRICS = {"dcf", "cllr", "tdcf"}
@@ -39,30 +40,41 @@ def _are_cm_scores(trials: Trials, scores: np.ndarray, metrics: Sequence[str]) -
 
 
 @dataclass
+class Key:
+    """It is read once for all score files, so it may be a pipe."""
+
+    path: Path
+    columns: str | None = None
+
+    @cached_property
+    def trials(self) -> Trials:
+        return read_key(self.path, self.columns)
+
+
+@dataclass
 class ScoreFile:
     """`asv` and `cm` are files with the scores behind the fused ones, and `data` holds the conditions."""
 
     path: Path
-    key: Path | None = None
+    key: Key | None = None
+    data: Path | None = None
     asv: Path | None = None
     cm: Path | None = None
-    data: Path | None = None
     threshold: float | None = None
     columns: str | None = None
-    key_columns: str | None = None
 
     @cached_property
     def fusion(self) -> Fusion | None:
         return fusion_beside(self.path)
 
     def _labelled_trials(self, file: Scores) -> Trials:
-        trials = read_key(self.key, self.key_columns) if self.key else file.trials
+        trials = self.key.trials if self.key else file.trials
         if trials.labels is None:
             raise SasvkitError(f"{self.path} has no labels; give the trial list or key with --key.")
         left_out = len(file.trials) - len(trials)
         if left_out > 0 and len(file.trials.keys) == len(trials.keys):
             file.rows_for(trials)  # a key of another set is refused before anything is said
-            log(f"{left_out} scores of {self.path} are not in {self.key} and are left out.")
+            log(f"{left_out} scores of {self.path} are not in {trials.path} and are left out.")
         return trials
 
     def _threshold(self, costs: CostModel) -> tuple[float, str] | None:
@@ -75,7 +87,7 @@ class ScoreFile:
     def subject(self, metrics: Sequence[str], costs: CostModel) -> Subject:
         file = read_scores(self.path, self.columns)
         trials = self._labelled_trials(file)
-        sources = [self.data or trials.path.parent]
+        sources = Sources.beside(trials.path, self.data)
         by_utterance = trials.enrol is None or file.trials.enrol is None
         scores = _aligned(file, "cm" if by_utterance else "score", trials)
 
@@ -102,8 +114,13 @@ class ScoreFile:
             track_1 = ScoredList.of(cm_file.trials, sources, all_scores, cm=all_scores)
 
         listed = ScoredList.of(trials, sources, scores, asv, cm)
-        set_name = self.key.name if self.key else ""
-        return Subject(self.path.name, set_name, listed, track_1, self.fusion, self._threshold(costs), asv_rates)
+        set_name = self.key.path.name if self.key else ""
+        threshold = self._threshold(costs)
+        return Subject(self.path.name, set_name, listed, track_1, self.fusion, threshold, asv_rates, self._files())
+
+    def _files(self) -> list[UsedFile]:
+        paths = {"scores": self.path, "ASV scores": self.asv, "CM scores": self.cm, "key": self.key and self.key.path}
+        return [UsedFile(role, path) for role, path in paths.items() if path]
 
 
 def _rates_of_own_trials(file: Scores) -> AsvRates:

@@ -8,7 +8,7 @@ from tests.support import refusal, run, save, shell, voice, write
     [
         ("score trials --data a --data b", "--data"),
         ("train-branch --branch asv --branch cm", "--branch"),
-        ("evaluate --scores a --scores=b", "--scores"),
+        ("evaluate --scores a --key b --key=c", "--key"),
         ("info --exp a --exp b", "--exp"),
         ("verify --speaker ann --speaker bob a.wav", "--speaker"),
         ("score trials --compile --no-compile", "--compile"),

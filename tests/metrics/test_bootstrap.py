@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sasvkit.metrics.bootstrap import cm_intervals, trial_intervals
+from sasvkit.metrics.bootstrap import cm_draws, intervals_of, trial_draws
 from sasvkit.metrics.costs import DEFAULT_COSTS
 from sasvkit.metrics.curve import Curve
 from sasvkit.metrics.measure import trial_metrics
@@ -11,6 +11,10 @@ SPEAKERS = np.arange(900) % 20
 LABELS = np.repeat([0, 1, 2], 300)
 RNG = np.random.default_rng(1)
 SCORES = RNG.normal((LABELS == 0) * RNG.normal(2, 1, 20)[SPEAKERS])  # some speakers are much easier than others
+
+
+def trial_intervals(*arguments):
+    return intervals_of(trial_draws(*arguments))
 
 
 def test_intervals_are_those_of_resampling_whole_speakers():
@@ -41,7 +45,7 @@ def test_an_utterance_is_drawn_with_its_own_speaker_and_not_with_those_who_claim
     labels = np.concatenate([np.ones(300, int), LABELS[own]])
     speakers = np.concatenate([np.zeros(300, int), SPEAKERS[own]])
     scored = Scored(labels, SCORES[utterances], cm=SCORES[utterances], utterances=utterances)
-    assert cm_intervals(scored, speakers, DEFAULT_COSTS, 50) == {"cm_eer": expected}
+    assert intervals_of(cm_draws(scored, speakers, DEFAULT_COSTS, 50)) == {"cm_eer": expected}
 
 
 def test_one_speaker_gives_no_interval():

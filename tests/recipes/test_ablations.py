@@ -3,12 +3,11 @@ from pathlib import Path
 import pytest
 
 from sasvkit.base.config_file import load_config
-from tools.ablations import BRANCHES, ROWS
+from tools.ablations import BRANCHES, ROWS, settings_of
 
 
 def config_of(branch):
-    task, recipe, settings = BRANCHES[branch]
-    return load_config(task, Path(recipe), settings)
+    return load_config(BRANCHES[branch].task, Path(BRANCHES[branch].recipe), settings_of(branch, seed=0))
 
 
 @pytest.mark.parametrize("row", ROWS)

@@ -55,9 +55,18 @@ def test_the_ablation_table_has_a_cm_eer_only_where_there_is_a_cm(prepared, conf
     monkeypatch.setattr(ablations, "BRANCHES", tiny)
     monkeypatch.setattr(sys, "argv", ["ablations.py", "--rows", "ecapa-aasist", "embedding-fusion"])
     ablations.main()
-    _, pair, fused = table_rows(capsys.readouterr().out)
+    _, pair, fused, heading, difference = table_rows(capsys.readouterr().out)
     assert " to " in pair[1] and " to " in pair[3]
     assert " to " in fused[1] and fused[3] == "-"
+    assert heading[0] == "System minus ecapa-aasist" and difference[3] == "-"
+    later, first, observed = (float(row[1].split()[0]) for row in (fused, pair, difference))
+    assert observed == pytest.approx(later - first, abs=2e-3)
+
+    monkeypatch.setattr(sys, "argv", [*sys.argv, "--seeds", "0", "1"])
+    ablations.main()
+    _, pair, fused, _, difference = table_rows(capsys.readouterr().out)
+    assert " ± " in pair[3] and " ± " in fused[1] and " to " in difference[1]
+    assert "ecapa-seed1" in (ablations.EXPERIMENT / "mlp-seed1/config.yaml").read_text()
 
 
 @needs_ffmpeg

@@ -129,12 +129,21 @@ def scoring(folder: Path) -> None:
     print_row("score, 835k trials over 500k embeddings", *cost)
 
 
-def write_labelled_scores(path: Path, count: int) -> None:
-    rng, rows = np.random.default_rng(0), np.arange(count)
-    labels = rng.integers(len(TRIAL_LABELS), size=count)
-    scores = rng.normal(loc=2.0 * (labels == TARGET)).astype(np.float32)
+def write_labelled_scores(path: Path, count: int, system: int = 0) -> None:
+    """All systems have the same trials. Each but system 0 lists them in a random order."""
+    labels = np.random.default_rng(0).integers(len(TRIAL_LABELS), size=count)
+    rng = np.random.default_rng([1, system])
+    rows = rng.permutation(count) if system else np.arange(count)
+    scores = rng.normal(loc=2.0 * (labels[rows] == TARGET)).astype(np.float32)
     speakers, tests = numbered("E_{:04}", rows % EVAL_SPEAKERS), numbered("E_{:010}", rows)
-    write_columns(path, [speakers, tests, pa.array(scores), strings(list(TRIAL_LABELS)).take(labels)])
+    write_columns(path, [speakers, tests, pa.array(scores), strings(list(TRIAL_LABELS)).take(labels[rows])])
+
+
+def comparison(folder: Path) -> None:
+    for system in (0, 1):
+        write_labelled_scores(folder / f"system{system}", 10**6, system)
+    command = [*SASVKIT, "evaluate", "--scores", "system0", "--scores", "system1", "--bootstrap", 1000]
+    print_row("evaluate, two systems on 1M trials with 1,000 draws", *run_process(command, folder))
 
 
 def evaluation(folder: Path, with_peer: bool) -> None:
@@ -153,7 +162,13 @@ def evaluation(folder: Path, with_peer: bool) -> None:
 
 
 def main() -> None:
-    parts = {"training": training, "scoring": scoring, "pipeline": pipeline, "evaluation": evaluation}
+    parts = {
+        "training": training,
+        "scoring": scoring,
+        "pipeline": pipeline,
+        "evaluation": evaluation,
+        "comparison": comparison,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--peer", action="store_true", help="also time the a-dcf package, which must be installed")
