@@ -5,6 +5,7 @@ A rate of zero lies infinitely far out on their scale. Here it is drawn just ins
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -35,9 +36,13 @@ class Line:
     negative: int
     colour: str
 
+    @cached_property
+    def equal_error(self) -> tuple[float, int]:
+        return self.curve.equal_error((TARGET,), (self.negative,))
+
     @property
     def eer(self) -> float:
-        return self.curve.equal_error((TARGET,), (self.negative,))[0]
+        return self.equal_error[0]
 
     @property
     def label(self) -> str:
@@ -94,7 +99,7 @@ def _det_plot(lines: Sequence[Line], across: str) -> Figure:
         # Curves with few errors lie on each other, and the gaps in the upper one let the lower show.
         dashes = DASHES[number % len(DASHES)]
         [drawn] = axes.plot(false_accepts, misses, color=line.colour, linestyle=dashes, linewidth=1.8)
-        point = line.curve.equal_error((TARGET,), (line.negative,))[1]
+        point = line.equal_error[1]
         axes.plot(false_accepts[point], misses[point], "o", color=line.colour, markersize=6, fillstyle="none")
         entries.append((drawn, line.label))
     if entries:

@@ -16,13 +16,16 @@ from sasvkit.metrics.scored import Scored
 # Okabe and Ito's, which are told apart in the common kinds of colour blindness. The first three are the classes'.
 COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#009e73", "#d55e00", "#56b4e9", "#000000")
 DASHES = ("-", "--", "-.", ":")
+SIZE = (5.2, 4)  # in inches
 LONGEST_NAME = 36
+ENTRIES_INSIDE = 5  # a longer legend would hide the curves, so it goes below them
+INCHES_AN_ENTRY = 0.18
 
 Captioned = tuple[str, Figure]
 
 
 def new_plot(across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(5.2, 4), layout="constrained")
+    figure = Figure(figsize=SIZE, layout="constrained")
     return figure, figure.add_subplot(xlabel=across, ylabel=up)
 
 
@@ -40,7 +43,13 @@ def drawable(name: str) -> str:
 
 def add_legend(axes: Axes, entries: Sequence[tuple[Artist, str]], place: str = "best") -> None:
     """Its texts are shown as they are. Matplotlib would drop `_name`, and typeset `$name$` as a formula."""
-    legend = axes.legend([artist for artist, _ in entries], ["entry"] * len(entries), loc=place, fontsize="small")
+    artists, stand_ins = [artist for artist, _ in entries], ["entry"] * len(entries)
+    if len(entries) > ENTRIES_INSIDE:
+        width, height = SIZE
+        axes.figure.figure.set_size_inches(width, height + INCHES_AN_ENTRY * len(entries))
+        legend = axes.figure.legend(artists, stand_ins, loc="outside lower center", fontsize="small", frameon=False)
+    else:
+        legend = axes.legend(artists, stand_ins, loc=place, fontsize="small")
     for text, (_, label) in zip(legend.get_texts(), entries):
         text.set(text=label, parse_math=False, usetex=False)
 
