@@ -1,5 +1,6 @@
 """Lists whose first column chooses some of a set's utterances or speakers."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,9 +14,9 @@ from sasvkit.kaldi.text import read_blocks, split
 _SEPARATORS = (" ", ",", ";")  # white space comes first, since an id may hold a comma
 
 
-def _first_cells(line: str) -> list[str]:
+def _first_cells(line: str) -> Iterator[str]:
     """The line's first cell under each separator."""
-    return [cell for separator in _SEPARATORS for cell in split(line, separator)[:1]]
+    return (cell for separator in _SEPARATORS for cell in split(line, separator)[:1])
 
 
 def read_ids(path: Path, known: pa.Array, source: Path, skip_unknown: bool = False) -> pa.Array:
@@ -25,12 +26,10 @@ def read_ids(path: Path, known: pa.Array, source: Path, skip_unknown: bool = Fal
     unknown = []
     lines = (entry for block in read_blocks(path) for entry in block.entries())
     for position, (number, line) in enumerate(lines):
-        cells = _first_cells(line)
-        matches = [cell for cell in cells if cell in known_ids]
-        if matches:
-            ids.append(matches[0])
-        elif position or not any(map(is_heading, cells)):
-            unknown.append((number, min(cells, key=len, default=line)))
+        if found := next((cell for cell in _first_cells(line) if cell in known_ids), None):
+            ids.append(found)
+        elif position or not any(map(is_heading, _first_cells(line))):  # the first line may be a header
+            unknown.append((number, min(_first_cells(line), key=len, default=line)))
     if unknown:
         fault = f"{len(unknown)} ids are not in {source} ({first_few(name for _, name in unknown)})"
         if not skip_unknown:

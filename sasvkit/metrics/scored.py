@@ -27,10 +27,15 @@ class Scored:
         """The number of rows in each class."""
         return [int(np.count_nonzero(self.labels == label)) for label in range(3)]
 
+    @property
+    def is_cm(self) -> bool:
+        """Whether the system is a CM alone."""
+        return self.cm is self.scores or not self.are_trials
+
     def take(self, rows: np.ndarray) -> "Scored":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         taken = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
-        if self.cm is self.scores:  # which tells that the system is a CM
+        if self.cm is self.scores:
             taken["cm"] = taken["scores"]
         return replace(self, **taken)
 
@@ -40,7 +45,7 @@ class Scored:
         A CM is judged by utterance, and for it non-targets are bona fide too.
         """
         rows, labels = np.arange(len(self.labels)), self.labels
-        if self.cm is self.scores:
+        if self.is_cm:
             rows = np.sort(self.utterance_rows())
             labels = np.where(labels[rows] == SPOOF, SPOOF, TARGET)
         worst = []

@@ -10,7 +10,7 @@ NOTE = "These are the lowest scores that should be accepted and the highest that
 def worst_table(result: Result) -> TextTable:
     """A column that is empty for all of them is left out."""
     scored = result.scored
-    is_cm = scored.cm is scored.scores
+    is_cm = scored.is_cm
     rows = []
     for trial in result.worst:
         label = scored.labels[trial.row]

@@ -18,6 +18,7 @@ from sasvkit.base.records import FeaturesStamp
 from sasvkit.base.storage import locked, require_space
 from sasvkit.kaldi.ark import scp_locations, write_ark
 from sasvkit.kaldi.columns import strings
+from sasvkit.kaldi.contents import FEATURES_STAMP
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.text import write_columns
 from sasvkit.models.fbank import long_log_mel
@@ -94,9 +95,9 @@ def _estimate_bytes(data: DataDir, rows: np.ndarray) -> float:
 def _claim_features(data: DataDir) -> None:
     """Mark feats.scp as sasvkit's. Other tools' features are the user's work, so they are never replaced."""
     for name in ("feats.scp", "feats.ark"):
-        if data.has(name) and not data.has(".feats.json"):
+        if data.has(name) and not data.has(FEATURES_STAMP):
             raise SasvkitError(f"{data.path / name} was not written by sasvkit; move it away first.")
-    FeaturesStamp().write(data.path / ".feats.json")
+    FeaturesStamp().write(data.path / FEATURES_STAMP)
 
 
 def _write_scp(data: DataDir, plan: dict[Path, np.ndarray], signatures: np.ndarray) -> bool:

@@ -48,8 +48,8 @@ def worst_trials(scored: Scored, conditions: Conditions) -> list[WorstTrial]:
     trials = conditions.trials.take(rows)
     attacks = _attacks(conditions, rows, scored.labels[rows] == SPOOF)
     tests = [name if trials.has_ids else f"line {name}" for name in trials.test.to_pylist()]
-    hears_enrolment = trials.has_ids and scored.cm is not scored.scores
-    enrols = trials.keys[0].to_pylist() if hears_enrolment and scored.are_trials else [None] * len(rows)
+    hears_enrolment = trials.has_ids and not scored.is_cm
+    enrols = trials.keys[0].to_pylist() if hears_enrolment else [None] * len(rows)
     worst = [WorstTrial(*fields) for fields in zip(rows.tolist(), enrols, tests, attacks)]
     try:
         _add_audio(worst, conditions.sources.audio)
