@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Literal
 
 import matplotlib
 from matplotlib.artist import Artist
@@ -21,6 +22,7 @@ LONGEST_NAME = 36
 ENTRIES_INSIDE = 5  # a longer legend would hide the curves, so it goes below them
 INCHES_AN_ENTRY = 0.18
 
+Place = Literal["best", "upper right", "lower left"]
 Captioned = tuple[str, Figure]
 
 
@@ -41,7 +43,7 @@ def drawable(name: str) -> str:
     return text if len(text) <= LONGEST_NAME else f"{text[:half]}…{text[-half:]}"
 
 
-def add_legend(axes: Axes, entries: Sequence[tuple[Artist, str]], place: str = "best") -> None:
+def add_legend(axes: Axes, entries: Sequence[tuple[Artist, str]], place: Place = "best") -> None:
     """Its texts are shown as they are. Matplotlib would drop `_name`, and typeset `$name$` as a formula."""
     artists, stand_ins = [artist for artist, _ in entries], ["entry"] * len(entries)
     if len(entries) > ENTRIES_INSIDE:

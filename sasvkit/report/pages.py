@@ -67,7 +67,7 @@ def _sections(
 
 def _plot_files(sections: Sequence[Section]) -> dict[str, bytes]:
     pictures = [picture for section in sections for picture in section.pictures]
-    files = {}
+    files: dict[str, bytes] = {}
     for number, picture in enumerate(pictures, 1):
         stem = f"{number:02}-{picture.caption.split()[0].lower()}"
         files |= {f"{stem}.png": picture.png, f"{stem}.pdf": picture.pdf}

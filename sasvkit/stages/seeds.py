@@ -39,7 +39,7 @@ class Making:
 def _scoring(scored: ScoredSet) -> list[int | None]:
     """The channel, and the size of the AS-norm."""
     cohort = scored.stamp.cohort
-    return [scored.stamp.channel, cohort and Cohort.read(scored.branch.folder, cohort.name).top]
+    return [scored.stamp.channel, Cohort.read(scored.branch.folder, cohort.name).top if cohort else None]
 
 
 def seed_groups(makings: Sequence[Making]) -> list[int]:
