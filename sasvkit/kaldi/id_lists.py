@@ -31,7 +31,7 @@ def read_ids(path: Path, known: pa.Array, source: Path, skip_unknown: bool = Fal
         elif position or not any(map(is_heading, _first_cells(line))):  # the first line may be a header
             unknown.append((number, min(_first_cells(line), key=len, default=line)))
     if unknown:
-        fault = f"{len(unknown)} ids are not in {source} ({first_few(name for _, name in unknown)})"
+        fault = f"{len(unknown)} ids in its first column are not in {source} ({first_few(name for _, name in unknown)})"
         if not skip_unknown:
             raise SasvkitError(f"{path}:{unknown[0][0]}: {fault}; mend them, or add --skip-unknown.")
         log(f"{path}: {fault} and are skipped.")

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from sasvkit.base.config_file import flatten
+from sasvkit.base.records import TrainingPart
 from sasvkit.base.storage import file_digest
 from sasvkit.branches.interface import Branch, Summary
 from sasvkit.branches.trained import TrainedFiles
@@ -26,14 +27,17 @@ def _model(summary: Summary) -> str:
     return summary.backbone.source + (f", revision {revision[:12]}" if revision else "")
 
 
+def _training_set(part: TrainingPart) -> str:
+    facts = [f"{part.name}: {part.utterances} utterances", f"{part.spoofed} spoofed"]
+    if part.speakers:  # a CM does not count them
+        facts.append(f"{part.speakers} speakers")
+    if part.weight != 1:
+        facts.append(f"weight {part.weight:g}")
+    return ", ".join(facts)
+
+
 def _training_sets(summary: Summary) -> str:
-    if summary.data is None:
-        return "-"
-    return "; ".join(
-        f"{part.name}: {part.utterances} utterances ({part.spoofed} spoofed) of {part.speakers} speakers"
-        + ("" if part.weight == 1 else f", weight {part.weight:g}")
-        for part in summary.data.parts or [summary.data]
-    )
+    return "; ".join(map(_training_set, summary.data.parts or [summary.data])) if summary.data else "-"
 
 
 def _branch_table(branches: Mapping[str, Branch]) -> TextTable:

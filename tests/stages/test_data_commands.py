@@ -99,7 +99,7 @@ def test_id_lists_as_spreadsheets_save_them():
     run("subset-data all part --utt-list list")
     assert ids("part") == ["a2", "b1"]
     write("list", "a1", "zz")
-    assert "list:2: 1 ids are not in all (zz)" in refusal("subset-data all other --utt-list list")
+    assert "list:2: 1 ids in its first column are not in all (zz)" in refusal("subset-data all other --utt-list list")
     assert "skipped" in run("subset-data all other --utt-list list --skip-unknown").err
 
 
