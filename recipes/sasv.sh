@@ -29,13 +29,13 @@ options="stage stop_stage corpus config set ngpu nproc nj features overwrite all
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 stage=1 stop_stage=6 corpus='' config='' ngpu='' nproc='' overwrite=false allow_code=false
 exp=${SASVKIT_EXP:-} workdir=$recipe
-nj=$(getconf _NPROCESSORS_ONLN)
+nj=''
 set=()
 . "$root/tools/parse_options.sh"
 
 [[ $stage =~ ^[0-6]$ && $stop_stage =~ ^[0-9]+$ ]] || fail "--stage and --stop-stage are numbers from 1 to 6."
 ((stage <= stop_stage)) || fail "--stage $stage comes after --stop-stage $stop_stage; nothing would run."
-[[ $ngpu =~ ^(0|[1-9][0-9]*)?$ && ${nproc:-1} =~ ^[1-9][0-9]*$ && $nj =~ ^[1-9][0-9]*$ ]] ||
+[[ $ngpu =~ ^(0|[1-9][0-9]*)?$ && ${nproc:-1} =~ ^[1-9][0-9]*$ && ${nj:-1} =~ ^[1-9][0-9]*$ ]] ||
   fail "--ngpu, --nproc and --nj take whole numbers."
 [[ -z $corpus || -d $corpus ]] || fail "the corpus $corpus is not a folder; check the path."
 nproc=${nproc:-$((${ngpu:-0} ? ngpu : 1))}
@@ -51,6 +51,9 @@ exp=$(absolute "${exp:-${base:-$workdir}/exp}")
 . "$root/tools/launch.sh"
 command -v sasvkit >/dev/null || fail "sasvkit is not installed; run \`make install\` in $root."
 [[ $backend =~ ^(local|slurm)$ ]] || fail "backend in cmd.sh must be local or slurm."
+[[ ${cpus_per_gpu:=8} =~ ^[1-9][0-9]*$ ]] || fail "cpus_per_gpu in cmd.sh must be a whole number."
+if [[ $backend == slurm ]]; then nj=${nj:-$((nproc * cpus_per_gpu))}; fi # this machine is only the login node
+nj=${nj:-$(getconf _NPROCESSORS_ONLN)}
 
 again=() code=()
 if $overwrite; then again=(--overwrite); fi
@@ -119,12 +122,13 @@ cd "${base:-.}" || exit # an added branch is scored on the other recipe's sets
 
 if begins 4 "score the trials"; then
   if ((nproc > 1)) || [[ $backend == slurm ]]; then # in shards on the devices, so that `score` finds all of it done
-    extract=(extract --exp "$exp" "${scoring_branches[@]}" "${device[@]}" "${code[@]}")
+    extract=(extract --exp "$exp" "${scoring_branches[@]}" "${device[@]}" "${compile_options[@]}" "${code[@]}")
     on_devices extract "${extract[@]}" --trials-only "${sets[@]}"
     ((!as_norm)) || on_devices cohort "${extract[@]}" --bonafide-only data/train
-    device=()
+    compile_options=()
   fi
-  directly score sasvkit score --exp "$exp" "${score_options[@]}" "${device[@]}" "${code[@]}" "${sets[@]}"
+  on_one_device score score --exp "$exp" "${score_options[@]}" "${device[@]}" "${compile_options[@]}" "${code[@]}" \
+    "${sets[@]}"
 fi
 
 if begins 5 "fuse the scores"; then

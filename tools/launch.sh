@@ -21,10 +21,24 @@ on_devices() {
   if [[ $backend == slurm ]]; then
     [[ $ngpu == 0 ]] || gpus=(--gpus-per-node "$nproc")
     logged "$name" srun --job-name "sasvkit-$name" --nodes "$nodes" --ntasks-per-node 1 --kill-on-bad-exit \
-      "${gpus[@]}" "${slurm_options[@]}" bash "$root/tools/slurm_node.sh" "$nproc" sasvkit "$@"
+      --cpus-per-task $((nproc * cpus_per_gpu)) "${gpus[@]}" "${slurm_options[@]}" \
+      bash "$root/tools/slurm_node.sh" "$nproc" sasvkit "$@"
   elif ((nproc > 1)); then
     logged "$name" torchrun --nproc-per-node "$nproc" --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 \
       --local-addr 127.0.0.1 --no-python sasvkit "$@"
+  else
+    directly "$name" sasvkit "$@"
+  fi
+}
+
+# on_one_device NAME ARGUMENT...: one sasvkit process, with one GPU.
+on_one_device() {
+  local name=$1 gpus=()
+  shift
+  if [[ $backend == slurm ]]; then
+    [[ $ngpu == 0 ]] || gpus=(--gpus-per-node 1)
+    logged "$name" srun --job-name "sasvkit-$name" --nodes 1 --ntasks 1 --cpus-per-task "$cpus_per_gpu" \
+      "${gpus[@]}" "${slurm_options[@]}" sasvkit "$@"
   else
     directly "$name" sasvkit "$@"
   fi

@@ -26,8 +26,12 @@ class Backbone(nn.Module):
         raise NotImplementedError
 
     def prepare(self, index: int, rows: Tensor) -> Prepared:
-        """The first part of layer `index`, on audio (B, T, D) or on prompts (1, P, D)."""
+        """The first part of layer `index`, on audio (B, T, D)."""
         return (rows,)
+
+    def prepare_prompts(self, index: int, rows: Tensor) -> Prepared:
+        """The same on prompts (1, P, D)."""
+        return self.prepare(index, rows)
 
     def finish(self, index: int, audio: Prepared, prompts: Prepared | None) -> Tensor:
         """The rest of the layer on [prompts; audio] (Eq. 3). Only the audio's rows (B, T, D) come out (Eq. 6)."""

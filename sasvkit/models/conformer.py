@@ -69,7 +69,10 @@ class RelativeAttention(nn.Module):
         by_distance = query @ (self.distances.T * head_width**-0.5)
         positions = torch.arange(length, device=query.device)
         distance = (positions - positions[:, None]).clamp(-self.left, self.right)
-        return by_distance.gather(-1, (distance + self.left).expand(batch, heads, -1, -1))
+        columns = (distance + self.left).expand(batch, heads, -1, -1)
+        if by_distance.requires_grad:  # the backward pass adds up all far keys' gradients, which bf16 would round away
+            return by_distance.float().gather(-1, columns).to(by_distance.dtype)
+        return by_distance.gather(-1, columns)
 
     def _attend(self, qkv: Tensor) -> Tensor:
         by_head = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # (3, B, heads, M, D / heads)
@@ -139,6 +142,11 @@ class ConformerLayer(nn.Module):
         return self.norm(self.second(rows))
 
 
+def _prepare_prompts(layer: ConformerLayer, rows: Tensor) -> Prepared:
+    """A function of its own, because one that the compiler sees with two lengths is compiled for any length."""
+    return layer.prepare(rows)
+
+
 class Conformer(Backbone):
     def __init__(self, shape: ConformerShape, depth: int) -> None:
         super().__init__()
@@ -146,6 +154,7 @@ class Conformer(Backbone):
         self.projection = Linear(shape.feature_projection_input_dim, shape.hidden_size)
         self.layers = nn.ModuleList(ConformerLayer(shape) for _ in range(depth))
         self._prepare = ConformerLayer.prepare
+        self._prepare_prompts = _prepare_prompts
         self._finish = ConformerLayer.finish
 
     def embed(self, features: Tensor) -> Tensor:
@@ -160,10 +169,14 @@ class Conformer(Backbone):
     def prepare(self, index: int, rows: Tensor) -> Prepared:
         return self._prepare(self.layer(index), rows)
 
+    def prepare_prompts(self, index: int, rows: Tensor) -> Prepared:
+        return self._prepare_prompts(self.layer(index), rows)
+
     def finish(self, index: int, audio: Prepared, prompts: Prepared | None) -> Tensor:
         return self._finish(self.layer(index), audio, prompts)
 
     def compile_layers(self) -> None:
-        """All layers have the same shape, so each of the two parts is compiled once and serves them all."""
+        """All layers have the same shape, so each part is compiled once and serves them all."""
         self._prepare = torch.compile(ConformerLayer.prepare)
+        self._prepare_prompts = torch.compile(_prepare_prompts)
         self._finish = torch.compile(ConformerLayer.finish)

@@ -62,7 +62,7 @@ class BranchNetwork(nn.Module):
         if self.prompts is None or backbone is None:
             return []
         by_layer = enumerate(self.prompts(), start=self.unprompted_layers)
-        return [backbone.prepare(index, rows[None]) for index, rows in by_layer]
+        return [backbone.prepare_prompts(index, rows[None]) for index, rows in by_layer]
 
     def layer_outputs(
         self, unprompted: UnpromptedPass, prompts: list[Prepared], save_memory: bool = False

@@ -5,10 +5,16 @@ from dataclasses import dataclass
 
 import torch
 
+from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
+from sasvkit.models.gpu_checks import has_compiler, refuse_unseen_gpu, require_kernels
+
+GET_A_COMPILER = "install one (on Debian or Ubuntu, `sudo apt-get install g++`)"
 
 
 def _choose_device(name: str) -> torch.device:
+    if name.startswith(("auto", "cuda")) and not torch.cuda.is_available():
+        refuse_unseen_gpu()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, number = name.partition(":")
@@ -22,8 +28,22 @@ def _choose_device(name: str) -> torch.device:
             f"GPU {index} was asked for, but torch sees {torch.cuda.device_count()} GPUs; check the driver and "
             "CUDA_VISIBLE_DEVICES, or run on the CPU (--device cpu, or --ngpu 0 in run.sh)."
         )
+    if torch.version.cuda:  # other builds, such as ROCm's, name their kernels differently
+        require_kernels(index)
     torch.cuda.set_device(index)
     return torch.device("cuda", index)
+
+
+def _should_compile(asked: bool | str, on_gpu: bool, on_modern_gpu: bool) -> bool:
+    is_wanted = on_modern_gpu if asked == "auto" else bool(asked)
+    if not is_wanted or has_compiler(on_gpu):
+        return is_wanted
+    if asked != "auto":
+        raise SasvkitError(
+            f"torch.compile needs a compiler; {GET_A_COMPILER}, or use --no-compile or runtime.compile=false."
+        )
+    log(f"There is no compiler, so this runs without torch.compile; for more speed, {GET_A_COMPILER}.")
+    return False
 
 
 @dataclass(frozen=True)
@@ -44,11 +64,9 @@ class Runtime:
         on_modern_gpu = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         if precision == "auto":
             precision = "bf16" if on_modern_gpu else "fp32"
-        if compile == "auto":
-            compile = on_modern_gpu
         if on_gpu and precision == "fp32":
             torch.backends.cudnn.allow_tf32 = False  # or cuDNN rounds fp32 convolutions to ten bits
-        return cls(chosen, precision, bool(compile))
+        return cls(chosen, precision, _should_compile(compile, on_gpu, on_modern_gpu))
 
     @property
     def on_gpu(self) -> bool:

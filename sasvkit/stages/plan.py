@@ -62,6 +62,7 @@ class Plan:
     sets: list[str] = field(default_factory=list)
     scoring_branches: list[str] = field(default_factory=list)
     as_norm: int = 0
+    compile_options: list[str] = field(default_factory=list)
     score_options: list[str] = field(default_factory=list)
     fuse_options: list[str] = field(default_factory=list)
 
@@ -252,4 +253,9 @@ def make_plan(run: RecipeRun, save: bool) -> Plan:
     workdir.write(RecipeRecord(corpus=plan.corpus or None, submission=run.submission))
     log(f"Settings: {stored.path}")
     _plan_later_stages(plan, run, experiment, system)
+    asked_to_compile = {chosen.settings.config(task).runtime.compile for task in tasks.values()}
+    if False in asked_to_compile:  # branches share their backbone in stage 4, so one refusal counts for all
+        plan.compile_options = ["--no-compile"]
+    elif True in asked_to_compile:
+        plan.compile_options = ["--compile"]
     return plan

@@ -45,6 +45,7 @@ def test_real_weights_match_stock_in_all_24_layers():
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
 def test_layers_compile_without_graph_breaks(backbone, precision, tolerance, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, fullgraph=True, backend="aot_eager"))
+    monkeypatch.setenv("CXX", "sh")  # this backend needs no compiler
     torch.compiler.reset()
     features = torch.randn(2, 60, 80)
     outputs, gradients = [], []
@@ -57,3 +58,14 @@ def test_layers_compile_without_graph_breaks(backbone, precision, tolerance, mon
     assert "Compiled" in outputs[0].grad_fn.name()
     assert relative_error(*outputs) < tolerance
     assert relative_error(*gradients) < tolerance
+
+
+def test_far_keys_gradients_add_up_in_bf16(backbone):
+    _, encoder = build(backbone)
+    attention = encoder.layer(0).attention
+    gradients = []
+    for precision in ("bf16", "fp32"):
+        query = torch.ones(1, 1, 600, 8, requires_grad=True)
+        with Runtime.choose("cpu", precision).autocast():
+            gradients += torch.autograd.grad(attention._position_bias(query).sum(), query)
+    assert relative_error(*gradients) < 0.02

@@ -128,3 +128,20 @@ def test_further_corpora_feed_the_cm_and_are_remembered(corpus, config):
     run("pack --exp", exp, "packed")
     assert "tts: 4 utterances (4 spoofed), weight 2" in Path("packed/README.md").read_text()
     assert "my fakes" not in Path("packed/cm/config.yaml").read_text()
+
+
+@pytest.mark.slow
+def test_slurm_jobs_get_cores_and_every_model_runs_in_one(corpus, config):
+    srun = write(
+        "bin/srun",
+        "#!/usr/bin/env bash",
+        f'echo "$*" >>{Path("jobs").resolve()}',
+        "until [[ $1 == bash || $1 == sasvkit ]]; do shift; done",
+        'SLURM_NNODES=1 SLURM_NODEID=0 SLURM_JOB_ID=$$ "$@"',
+    )
+    srun.chmod(0o755)
+    command = f"bash egs/spoofceleb/run.sh --corpus {corpus} --config {config} {QUICK} --ngpu 0 --features true"
+    shell(f"PATH={srun.parent.resolve()}:$PATH {command}", SASVKIT_BACKEND="slurm", SASVKIT_CPUS_PER_GPU="3")
+    names = [job.split()[1].removeprefix("sasvkit-") for job in lines("jobs")]
+    assert names == ["features", "train-asv", "train-cm", "extract", "score"]
+    assert all("--cpus-per-task 3 " in job for job in lines("jobs"))

@@ -157,3 +157,8 @@ def test_a_prepared_set_is_trained_on_but_not_scored_and_changes_no_finished_bra
 )
 def test_mistakes_in_corpora_are_named(assignment, message):
     assert message in refusal(PLAN, "--exp new --config mine.yaml --set", assignment)
+
+
+def test_the_choice_to_compile_reaches_stage_4():
+    assert plan("--config mine.yaml")["compile_options"] == []
+    assert plan("--set runtime.compile=false")["compile_options"] == ["--no-compile"]
