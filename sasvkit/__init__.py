@@ -13,10 +13,30 @@ from sasvkit.base.errors import AudioError, SasvkitError
 
 if TYPE_CHECKING:
     from sasvkit.system.decision import Decision
+    from sasvkit.system.detection import Detection
+    from sasvkit.system.identification import Identification
+    from sasvkit.system.recordings import Excerpt, Unusable
     from sasvkit.system.system import System
 
-__all__ = ["AudioError", "Decision", "SasvkitError", "System", "load"]
-_LAZY = {"Decision": "sasvkit.system.decision", "System": "sasvkit.system.system"}
+__all__ = [
+    "AudioError",
+    "Decision",
+    "Detection",
+    "Excerpt",
+    "Identification",
+    "SasvkitError",
+    "System",
+    "Unusable",
+    "load",
+]
+_LAZY = {
+    "Decision": "sasvkit.system.decision",
+    "Detection": "sasvkit.system.detection",
+    "Excerpt": "sasvkit.system.recordings",
+    "Identification": "sasvkit.system.identification",
+    "System": "sasvkit.system.system",
+    "Unusable": "sasvkit.system.recordings",
+}
 
 
 def load(

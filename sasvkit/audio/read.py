@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soxr
 
 from sasvkit.audio.channels import ChannelComparison
-from sasvkit.audio.sources import BLOCK_FRAMES, UnusableAudioError, open_source
+from sasvkit.audio.sources import BLOCK_FRAMES, Source, UnusableAudioError, open_source, open_stream
 from sasvkit.base.console import log, printable
 from sasvkit.base.errors import AudioError, first_few
 from sasvkit.base.limits import MAX_AUDIO_SECONDS
@@ -109,13 +111,13 @@ def _segment(blocks: Iterable[tuple[int, np.ndarray]], first: int, last: int | N
         if len(part):
             yield part
     if last is not None and last - end > SEGMENT_OVERSHOOT_SECONDS * rate:
-        raise UnusableAudioError(f"ends at {end / rate:.2f} s, before its segment does; mend the segments file")
+        raise UnusableAudioError(f"ends at {end / rate:.2f} s, before its segment does; give an earlier end")
 
 
-def _decode(utterance: Utterance, allow_pipes: bool, mix_any_channels: bool) -> Audio:
+def _decode(utterance: Utterance, opening: AbstractContextManager[Source], mix_any_channels: bool) -> Audio:
     from sasvkit.audio.decoding import open_decoder  # here, so that work on arrays and lists never loads FFmpeg
 
-    with open_source(utterance, allow_pipes) as source, open_decoder(source) as decoder:
+    with opening as source, open_decoder(source) as decoder:
         rate = decoder.rate
         first = round(utterance.start * rate)
         last = None if utterance.end is None else round(utterance.end * rate)
@@ -125,13 +127,22 @@ def _decode(utterance: Utterance, allow_pipes: bool, mix_any_channels: bool) -> 
         return Audio(samples, decoder.recorded_rate)
 
 
-def read_audio(utterance: Utterance, allow_pipes: bool = False, mix_any_channels: bool = False) -> Audio:
-    """`mix_any_channels` mixes even channels that carry different speech, which is right only for noise."""
+def _read(utterance: Utterance, opening: AbstractContextManager[Source], mix_any_channels: bool = False) -> Audio:
     try:
-        return _decode(utterance, allow_pipes, mix_any_channels)
+        return _decode(utterance, opening, mix_any_channels)
     except UnusableAudioError as reason:
         name = utterance.id if utterance.id == utterance.location else f"{utterance.id} ({utterance.location})"
         raise AudioError(f"{name} {reason}.") from None
+
+
+def read_audio(utterance: Utterance, allow_pipes: bool = False, mix_any_channels: bool = False) -> Audio:
+    """`mix_any_channels` mixes even channels that carry different speech, which is right only for noise."""
+    return _read(utterance, open_source(utterance, allow_pipes), mix_any_channels)
+
+
+def read_stream(stream: IO[bytes], utterance: Utterance) -> Audio:
+    """From an open file in place of the utterance's location."""
+    return _read(utterance, open_stream(stream))
 
 
 def read_file(path: str | os.PathLike[str], channel: int | None = None) -> Audio:
@@ -140,7 +151,9 @@ def read_file(path: str | os.PathLike[str], channel: int | None = None) -> Audio
     return read_audio(Utterance(os.fspath(path), os.fspath(path), channel=channel))
 
 
-def from_array(samples: np.ndarray, rate: int, name: str, channel: int | None = None) -> Audio:
+def from_array(
+    samples: np.ndarray, rate: int, name: str, channel: int | None = None, start: float = 0, end: float | None = None
+) -> Audio:
     """From floats in -1 to 1 or PCM integers, shaped (frames,), (frames, channels) or (channels, frames)."""
     check_channel(channel)
     samples = np.asarray(samples)
@@ -153,7 +166,8 @@ def from_array(samples: np.ndarray, rate: int, name: str, channel: int | None = 
     elif samples.shape[0] < samples.shape[1]:
         samples = samples.T
     starts = range(0, len(samples) if samples.size else 0, BLOCK_FRAMES)
-    blocks = (samples[start : start + BLOCK_FRAMES].astype(np.float32) for start in starts)
+    placed = ((first, samples[first : first + BLOCK_FRAMES].astype(np.float32)) for first in starts)
+    blocks = _segment(placed, round(start * rate), None if end is None else round(end * rate), rate)
     try:
         return Audio(_to_model_input(blocks, rate, channel), rate)
     except UnusableAudioError as reason:

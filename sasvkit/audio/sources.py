@@ -82,8 +82,17 @@ def _copy_pipe(pipe: IO[bytes], copy: IO[bytes]) -> Source:
         if copy.tell() > MAX_PIPE_BYTES:
             raise UnusableAudioError(f"is a pipe that passes the limit of {MAX_PIPE_BYTES // 2**30} GiB; split it")
     if not copy.tell():
-        raise UnusableAudioError("is a pipe that is empty or was read already; save the audio to a file")
+        raise UnusableAudioError("is a pipe or a stream that is empty or was read already; save it to a file")
     return Source(copy, 0, copy.tell())
+
+
+@contextmanager
+def open_stream(stream: IO[bytes]) -> Iterator[Source]:
+    """The rest of an open file, which stays open."""
+    if isinstance(stream, io.TextIOBase):
+        raise UnusableAudioError("is open as text; open it with the mode 'rb'")
+    with tempfile.SpooledTemporaryFile(64 * _BLOCK_BYTES) as copy:
+        yield _copy_pipe(stream, copy)
 
 
 def _ark_entry(ark: IO[bytes], offset: int, ark_size: int) -> Source:
@@ -118,8 +127,8 @@ def open_source(utterance: Utterance, allow_pipes: bool) -> Iterator[Source]:
         raise UnusableAudioError("may not be read; check its permissions")
     with open(path, "rb") as file:
         if stat.S_ISFIFO(status.st_mode):
-            with tempfile.SpooledTemporaryFile(64 * _BLOCK_BYTES) as copy:
-                yield _copy_pipe(file, copy)
+            with open_stream(file) as source:
+                yield source
         elif offset is None:
             yield Source(file, 0, status.st_size)
         else:

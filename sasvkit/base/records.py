@@ -502,6 +502,7 @@ class FusionRecord(Record):
     genuine_gate: float | None = None
     rates: WantedRates = Field(default_factory=WantedRates)
     telephone: dict[str, TelephoneFit] = {}  # by speaker branch
+    nontarget_spread: float | None = None  # the deviation of a normal curve with the upper tail of non-targets' scores
 
 
 class FusionSidecar(FusionRecord):

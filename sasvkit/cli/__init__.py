@@ -11,29 +11,33 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.cli import (
     attach,
     augment,
+    calibrate,
     combine_data,
     config,
+    detect,
     enroll,
     evaluate,
     evaluate_cm,
     export,
     extract,
     fuse,
+    identify,
     import_branch,
     info,
     pack,
     plan,
     prepare_data,
     score,
+    speakers,
     subset_data,
     train_branch,
     validate_data,
     verify,
 )
+from sasvkit.cli.recordings import ERROR
 from sasvkit.cli.single_options import SingleOptionsCommand
 from sasvkit.cli.streams import prepare_streams
 
-ERROR = 2  # 1 is verify's "reject"
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Recipe stages": [
         prepare_data.prepare_data,
@@ -44,7 +48,15 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         evaluate.evaluate,
     ],
     "Data": [validate_data.validate_data, subset_data.subset_data, combine_data.combine_data, augment.augment],
-    "Using a system": [verify.verify, enroll.enroll, export.export, pack.pack],
+    "Using a system": [
+        verify.verify,
+        detect.detect,
+        identify.identify,
+        enroll.enroll,
+        calibrate.calibrate,
+        export.export,
+        pack.pack,
+    ],
     "Experiments": [evaluate_cm.evaluate_cm, info.info, config.config, attach.attach, import_branch.import_branch],
 }
 
@@ -59,6 +71,11 @@ for panel, commands in PANELS.items():
     for command in commands:
         app.command(cls=SingleOptionsCommand, rich_help_panel=panel)(command)
 app.command(cls=SingleOptionsCommand, hidden=True)(plan.plan)  # for run.sh
+
+speakers_app = typer.Typer(help="List or remove enrolled speakers.", no_args_is_help=True)
+speakers_app.command("list", cls=SingleOptionsCommand)(speakers.list_speakers)
+speakers_app.command("remove", cls=SingleOptionsCommand)(speakers.remove_speaker)
+app.add_typer(speakers_app, name="speakers", rich_help_panel="Using a system")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,7 +1,6 @@
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from sasvkit.base.console import log
 from sasvkit.cli.options import (
@@ -15,11 +14,15 @@ from sasvkit.cli.options import (
     SpeakersFolder,
     SystemSource,
 )
+from sasvkit.cli.recordings import End, Start, recordings
 
 
 def enroll(
     speaker: Annotated[str, Argument(help="The speaker's name, without spaces.")],
-    recordings: Annotated[list[Path], Argument(help="Genuine speech of that speaker.")],
+    audio: Annotated[list[str], Argument(help="Genuine speech of that speaker; - is standard input.")],
+    add: Annotated[bool, Option("--add", help="Add the recordings to those of an enrolled speaker.")] = False,
+    start: Start = 0,
+    end: End = None,
     channel: Channel = None,
     keep_pauses: KeepPauses = False,
     exp: SystemSource = "exp",
@@ -30,7 +33,7 @@ def enroll(
     backbone: BackboneSource = None,
     allow_code: AllowCode = False,
 ) -> None:
-    """Store a speaker for `verify --speaker`."""
+    """Store a speaker for `verify --speaker` and `identify`."""
     from sasvkit import load
 
     system = load(
@@ -42,5 +45,5 @@ def enroll(
         allow_code=allow_code,
         keep_pauses=keep_pauses,
     )
-    system.enroll(speaker, recordings, overwrite=overwrite, channel=channel)
-    log(f"Enrolled {speaker} in {system.speakers.folder} from {len(recordings)} recordings.")
+    system.enroll(speaker, recordings(audio, start, end), overwrite=overwrite, add=add, channel=channel)
+    log(f"Enrolled {speaker} in {system.speakers.folder} from {len(audio)}{' more' if add else ''} recordings.")

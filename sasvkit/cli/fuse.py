@@ -5,13 +5,24 @@ from typer import Option
 
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
-from sasvkit.cli.options import EXP, Branches, Columns, Costs, Json, KeyColumns, print_json
+from sasvkit.cli.options import (
+    EXP,
+    Branches,
+    Columns,
+    Costs,
+    GenuineRejected,
+    Json,
+    KeyColumns,
+    NontargetRate,
+    SpoofRate,
+    asked_rates,
+    print_json,
+)
 
 if TYPE_CHECKING:
     from sasvkit.stages.fuse import Job
 
 FILES = "Any system's score files"
-STRICT = "The rates of the operating point strict, as fractions"
 Files = list[Path] | None
 
 
@@ -31,16 +42,9 @@ def fuse(
     branches: Branches = None,
     dev: Annotated[str | None, Option(help="The experiment's set to fit on. Unset, the stored one or dev.")] = None,
     exp: Annotated[Path | None, Option(envvar="SASVKIT_EXP", help="The experiment folder.", show_default="exp")] = None,
-    nontarget_rate: Annotated[
-        float | None, Option(help="Other speakers accepted. Unset, the stored rate or 0.01.", rich_help_panel=STRICT)
-    ] = None,
-    spoof_rate: Annotated[
-        float | None, Option(help="Spoofs like dev's accepted. Unset, the stored rate or 0.01.", rich_help_panel=STRICT)
-    ] = None,
-    genuine_rejected: Annotated[
-        float | None,
-        Option(help="Genuine speech that the CM gate rejects. Unset, the stored rate or 0.03.", rich_help_panel=STRICT),
-    ] = None,
+    nontarget_rate: NontargetRate = None,
+    spoof_rate: SpoofRate = None,
+    genuine_rejected: GenuineRejected = None,
     asv: Annotated[Files, Option(help="ASV scores; repeat it for several systems.", rich_help_panel=FILES)] = None,
     cm: Annotated[Files, Option(help="CM scores, by trial or by utterance.", rich_help_panel=FILES)] = None,
     key: Annotated[Path | None, Option(help="Their trials and labels.", rich_help_panel=FILES)] = None,
@@ -59,8 +63,7 @@ def fuse(
 
     check_format(format)
     chosen_costs = cost_model(costs) if costs else None
-    rate_options = {"nontarget": nontarget_rate, "spoof": spoof_rate, "genuine": genuine_rejected}
-    rates = {name: rate for name, rate in rate_options.items() if rate is not None}
+    rates = asked_rates(nontarget_rate, spoof_rate, genuine_rejected)
     job: Job
     if any([asv, cm, key, dev_asv, dev_cm, dev_key, cm_scale, output, columns, key_columns]):
         from sasvkit.stages.fuse_files import FileJob, ScoreFiles

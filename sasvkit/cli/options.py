@@ -48,6 +48,22 @@ Columns = Annotated[
 KeyColumns = Annotated[
     str | None, Option(metavar="NAMES", help='The columns of a key in no known layout, such as "_ test label".')
 ]
+_STRICT = "The rates of the operating point strict, as fractions"
+NontargetRate = Annotated[
+    float | None, Option(help="Other speakers accepted. Unset, the stored rate or 0.01.", rich_help_panel=_STRICT)
+]
+SpoofRate = Annotated[
+    float | None, Option(help="Spoofs like dev's accepted. Unset, the stored rate or 0.01.", rich_help_panel=_STRICT)
+]
+GenuineRejected = Annotated[
+    float | None,
+    Option(help="Genuine speech that the CM gate rejects. Unset, the stored rate or 0.03.", rich_help_panel=_STRICT),
+]
+
+
+def asked_rates(nontarget: float | None, spoof: float | None, genuine: float | None) -> dict[str, float]:
+    rates = {"nontarget": nontarget, "spoof": spoof, "genuine": genuine}
+    return {name: rate for name, rate in rates.items() if rate is not None}
 
 
 def print_json(value: object) -> None:

@@ -1,7 +1,6 @@
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from sasvkit.cli.options import (
     AllowCode,
@@ -15,20 +14,21 @@ from sasvkit.cli.options import (
     SystemSource,
     print_json,
 )
-
-REJECTED = 1
+from sasvkit.cli.recordings import End, Start, finish, recordings
 
 
 def verify(
-    tests: Annotated[list[Path], Argument(help="Recordings to judge.")],
+    tests: Annotated[list[str], Argument(help="Recordings to judge; - is standard input.")],
     enroll: Annotated[
-        list[Path] | None, Option(help="A recording of the claimed speaker; repeat it for several.")
+        list[str] | None, Option(help="A recording of the claimed speaker; repeat it for several.")
     ] = None,
     speaker: Annotated[str | None, Option(help="A speaker stored by `sasvkit enroll`.")] = None,
     operating_point: Annotated[
         str, Option(help="strict (few false accepts, at the rates that `fuse` was given), adcf, or for llr bayes.")
     ] = "strict",
     all_scores: Annotated[bool, Option("--all-scores", help="Run ASV even where the CM alone decides.")] = False,
+    start: Start = 0,
+    end: End = None,
     channel: Channel = None,
     keep_pauses: KeepPauses = False,
     exp: SystemSource = "exp",
@@ -43,6 +43,8 @@ def verify(
     from sasvkit import load
     from sasvkit.report.decisions import decisions_json, decisions_table
 
+    audio = recordings(tests, start, end)
+    enrolment = recordings(enroll) if enroll else None
     system = load(
         exp,
         device=device,
@@ -53,11 +55,17 @@ def verify(
         keep_pauses=keep_pauses,
     )
     decisions = system.verify(
-        tests, enroll or None, speaker=speaker, channel=channel, operating_point=operating_point, all_scores=all_scores
+        audio,
+        enrolment,
+        speaker=speaker,
+        channel=channel,
+        operating_point=operating_point,
+        all_scores=all_scores,
+        keep_going=len(tests) > 1,
     )
     judge = system.judge(operating_point)
     if as_json:
         print_json(decisions_json(decisions, judge))
     else:
         decisions_table(decisions, judge).show()
-    raise Exit(0 if all(decision.accepted for decision in decisions) else REJECTED)
+    finish(decisions, lambda decision: decision.accepted)

@@ -3,6 +3,7 @@
 Each is held against its own score. In a fused score, a CM that scores higher than on dev would help impostors.
 """
 
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,13 @@ def _into_the_gap(threshold: float, highest_impostor: float, targets: np.ndarray
     if lowest_target <= highest_impostor:
         return threshold
     return max(threshold, highest_impostor / 2 + lowest_target / 2)
+
+
+def _upper_spread(scores: np.ndarray) -> float:
+    """The deviation of a normal curve that is as wide as the scores' upper tail, where that is widest."""
+    shares = (0.7, 0.95, 0.995)
+    deviations = [NormalDist().inv_cdf(share) for share in shares]
+    return float((np.diff(np.quantile(scores, shares)) / np.diff(deviations)).max())
 
 
 def _promise(impostors: Impostors, threshold: float, rate: float) -> Promise:
@@ -127,8 +135,9 @@ class StrictFit:
         }
 
     def add_to_fusion(self) -> None:
-        """Store the point, and what enrolment and long recordings need to know of genuine speech's CM scores."""
+        """Store the point, and what enrolment, identification and long recordings need to know of the scores."""
         fusion = self.fusion
+        fusion.nontarget_spread = _upper_spread(self.asv[self.is_nontarget])
         if fusion.has_cm:
             rows = self.dev.utterance_rows
             genuine = self.cm[rows[~self.is_spoof[rows]]]

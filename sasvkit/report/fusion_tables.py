@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sasvkit.base.records import OperatingPoint
 from sasvkit.fusion.comparison import Comparison
 from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.thresholds import STRICT
@@ -11,6 +12,7 @@ from sasvkit.report.text_table import TextTable
 
 COMPARED_KEYS = ("min_adcf", "act_adcf", "sasv_eer")
 NO_SPOOF_DETECTION = "This system has no CM: it checks only the speaker, and spoofs are not detected."
+POINT_HEADERS = ["Threshold", "Targets missed", "Non-targets accepted", "Spoofs accepted"]
 
 
 def branch_table(fusion: Fusion) -> TextTable:
@@ -26,16 +28,24 @@ def branch_table(fusion: Fusion) -> TextTable:
     return TextTable(f"Branches on {fusion.dev.name or 'dev'}", ["Branch", "Dev EER", "Weight"], rows, notes)
 
 
+def _point_row(name: str, point: OperatingPoint) -> list[str]:
+    spoof = "-" if point.spoof is None else f"{point.spoof:.2%}"
+    return [name, thresholds_text(point), f"{point.miss:.2%}", f"{point.nontarget:.2%}", spoof]
+
+
+def recalibration_table(before: OperatingPoint, after: OperatingPoint, folder: str) -> TextTable:
+    rows = [_point_row("before", before), _point_row("after", after)]
+    notes = ["The new thresholds are fitted on these very trials.", *strict_notes(after)]
+    return TextTable(f"Error rates of strict on {folder}", ["Thresholds", *POINT_HEADERS], rows, notes)
+
+
 def operating_point_table(fusion: Fusion) -> TextTable:
-    rows = []
-    for name, point in sorted(fusion.operating_points.items(), reverse=True):
-        spoof = "-" if point.spoof is None else f"{point.spoof:.2%}"
-        rows.append([name, thresholds_text(point), f"{point.miss:.2%}", f"{point.nontarget:.2%}", spoof])
+    rows = [_point_row(name, point) for name, point in sorted(fusion.operating_points.items(), reverse=True)]
     title = (
         f"Thresholds of {fusion.method} for the cost model {fusion.cost_model}, "
         f"with their error rates on {fusion.dev.name or 'dev'}"
     )
-    headers = ["Operating point", "Threshold", "Targets missed", "Non-targets accepted", "Spoofs accepted"]
+    headers = ["Operating point", *POINT_HEADERS]
     strict = fusion.operating_points[STRICT]
     notes = strict_notes(strict)
     if strict.cm_gate is not None:

@@ -30,11 +30,6 @@ def mean_embeddings(vectors: np.ndarray, members: np.ndarray, starts: np.ndarray
     return means
 
 
-def mean_embedding(vectors: np.ndarray) -> np.ndarray:
-    """One speaker's model (E,) from the embeddings (N, E) of the enrolment."""
-    return mean_embeddings(vectors, np.arange(len(vectors)), np.array([0, len(vectors)]))[0]
-
-
 @dataclass
 class Pairing:
     """A trial list as numbers, which count the distinct `utterances`.

@@ -51,14 +51,20 @@ def _update_pack(output: Path, earlier: PackRecord | None, staging: Path, record
             path.unlink()
 
 
-def pack(experiment: Experiment, output: Path, overwrite: bool = False) -> None:
-    fusion = current_fusion(experiment)
-    Judge(fusion, "strict")  # refuses a system that could not decide
+def require_room_for_pack(output: Path, overwrite: bool) -> PackRecord | None:
+    """Refuse a folder that holds anything but a pack that is to be replaced. Return that pack's record."""
     earlier = PackRecord.read(output / PACK_RECORD)
     has_files = any(output.glob("[!.]*"))
     if has_files and not (earlier and overwrite):
         remedy = "add --overwrite" if earlier else "give a new or empty folder"
         raise SasvkitError(f"{output} is not empty; {remedy}.")
+    return earlier
+
+
+def pack(experiment: Experiment, output: Path, overwrite: bool = False) -> None:
+    fusion = current_fusion(experiment)
+    Judge(fusion, "strict")  # refuses a system that could not decide
+    earlier = require_room_for_pack(output, overwrite)
     staging = output.resolve().with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         record = _write_pack(experiment, fusion, staging)

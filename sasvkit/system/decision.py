@@ -102,9 +102,13 @@ class Judge:
         """The CM score that is held against the thresholds."""
         return cm.allowing_for_length(self.fusion.cm_spread)
 
-    def seems_spoofed(self, cm: CmScores) -> bool:
+    @property
+    def cm_threshold(self) -> float:
         gate = self.point.cm_gate
-        return self.cm_level(cm) <= (self.fusion.equal_error_thresholds["cm"] if gate is None else gate)
+        return self.fusion.equal_error_thresholds["cm"] if gate is None else gate
+
+    def seems_spoofed(self, cm: CmScores) -> bool:
+        return self.cm_level(cm) <= self.cm_threshold
 
     def _is_spoofed_enrolment(self, cm: CmScores, recordings: int) -> bool:
         """The CM must put it on the spoofs' side, and lower than all but a few genuine enrolments."""
@@ -125,6 +129,14 @@ class Judge:
         if cm and self._is_spoofed_enrolment(cm, recordings):
             raise SasvkitError(
                 f"the enrolment {name} seems spoofed (CM score {cm.whole:.2f}); enrol with genuine speech."
+            )
+
+    def check_same_speaker(self, name: str, asv: float) -> None:
+        """Refuse to add a recording of somebody else, who could then pass for the speaker."""
+        if asv <= self.fusion.equal_error_thresholds.get("asv", -math.inf):
+            raise SasvkitError(
+                f"{name} seems to be of another speaker (ASV score {asv:.2f}); if it is not, enrol all of the "
+                "speaker's recordings with --overwrite."
             )
 
     def cm_decides_alone(self, cm: CmScores) -> bool:

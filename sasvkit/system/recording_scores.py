@@ -24,6 +24,18 @@ def by_recording(outputs: Mapping[str, WindowOutputs], count: int) -> list[dict[
 
 
 @dataclass
+class EmbeddedRecording:
+    """A recording with its outputs, which lack the speaker branches' unless it `has_asv`. `start` is in seconds."""
+
+    name: str
+    start: float
+    outputs: Outputs
+    cm: CmScores | None
+    has_asv: bool
+    is_call: bool
+
+
+@dataclass
 class RecordingScorer:
     """Joins the outputs of a fusion's branches. A recording's windows are those of the first CM, if there is one."""
 
@@ -58,19 +70,32 @@ class RecordingScorer:
         scores = np.array([telephone_score(fit, voiceprint[branch.name], embedding) for embedding in embeddings])
         return scores if branch.name in self.cohorts else scores.clip(-1, 1)
 
+    def joined(self, voiceprint: Voiceprint, embeddings: Mapping[str, np.ndarray], is_call: bool) -> list[float]:
+        """The system's ASV scores, from each speaker branch's embeddings (N, E)."""
+        scores = {}
+        for branch in self.speaker_branches:
+            against = self._against_a_call if is_call and branch.name in self.fusion.telephone else self._against
+            scores[branch.name] = against(voiceprint, branch, embeddings[branch.name])
+        return self.fusion.join("asv", scores).tolist()
+
+    def embeddings(self, outputs: Outputs) -> dict[str, np.ndarray]:
+        """Each speaker branch's embedding (1, E) of the whole recording."""
+        return {branch.name: outputs[branch.name].pooled().embeddings for branch in self.speaker_branches}
+
     def asv(self, voiceprint: Voiceprint, outputs: Outputs, is_call: bool) -> tuple[float, list[float]]:
         """The ASV score of the whole recording, and those of its windows."""
-        bounds, scores = self._bounds(outputs), {}
-        for branch in self.speaker_branches:
-            own = outputs[branch.name]
-            embeddings = np.vstack([own.pooled().embeddings, own.embeddings[own.nearest(bounds)]])
-            against = self._against_a_call if is_call and branch.name in self.fusion.telephone else self._against
-            scores[branch.name] = against(voiceprint, branch, embeddings)
-        whole, *windows = self.fusion.join("asv", scores).tolist()
+        bounds, embeddings = self._bounds(outputs), self.embeddings(outputs)
+        for name, whole_embedding in embeddings.items():
+            own = outputs[name]
+            embeddings[name] = np.vstack([whole_embedding, own.embeddings[own.nearest(bounds)]])
+        whole, *windows = self.joined(voiceprint, embeddings, is_call)
         return whole, windows
 
-    def windows(self, outputs: Outputs, asv: Sequence[float] | None, cm: CmScores | None) -> tuple[WindowScores, ...]:
-        seconds = (self._bounds(outputs) / SAMPLE_RATE).round(3).tolist()
+    def windows(
+        self, outputs: Outputs, start: float, asv: Sequence[float] | None, cm: CmScores | None
+    ) -> tuple[WindowScores, ...]:
+        """`start` is the second of the recording at which the audio that was heard begins."""
+        seconds = (start + self._bounds(outputs) / SAMPLE_RATE).round(3).tolist()
         missing = [None] * len(seconds)
         rows = zip(seconds, asv or missing, cm.windows.tolist() if cm else missing)
-        return tuple(WindowScores(start, end, own_asv, own_cm) for (start, end), own_asv, own_cm in rows)
+        return tuple(WindowScores(*span, own_asv, own_cm) for span, own_asv, own_cm in rows)
