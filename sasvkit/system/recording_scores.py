@@ -98,4 +98,4 @@ class RecordingScorer:
         seconds = (start + self._bounds(outputs) / SAMPLE_RATE).round(3).tolist()
         missing = [None] * len(seconds)
         rows = zip(seconds, asv or missing, cm.windows.tolist() if cm else missing)
-        return tuple(WindowScores(*span, own_asv, own_cm) for span, own_asv, own_cm in rows)
+        return tuple(WindowScores(first, last, own_asv, own_cm) for (first, last), own_asv, own_cm in rows)
