@@ -1,96 +1,25 @@
 """The user's own Python function as a branch: 16 kHz samples in, and an embedding or a score out."""
 
-import importlib
-import importlib.util
-import sys
 import threading
-import traceback
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from functools import cached_property, reduce
-from importlib.machinery import PathFinder
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sasvkit.base import user_code
 from sasvkit.base.config_file import RECIPE_FOLDERS
-from sasvkit.base.errors import SasvkitError, shorten
+from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import ImportRequest, Task
 from sasvkit.branches.options import ModelOptions
 from sasvkit.branches.pretrained.base import CM_WINDOW, RATE, RECORD, Inspection, PretrainedBranch, probe_signal
-from sasvkit.branches.pretrained.sources import ModelSource, split_function
+from sasvkit.branches.pretrained.sources import ModelSource
 from sasvkit.branches.pretrained.trust import is_trusted, trust
 from sasvkit.branches.pretrained.windowed import Outputs, WindowModel
+from sasvkit.branches.probes import probes_agree
 from sasvkit.scoring.pooling import unit
 
 SPEAKER_WINDOW = 60 * RATE
-PROBE_TOLERANCE = 0.01  # another machine's rounding stays below it, and other weights do not
-
-
-@contextmanager
-def _users_code(name: str) -> Iterator[None]:
-    """A failure becomes a message that points at the line. What the code prints must not mix with our results."""
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    except (SasvkitError, MemoryError):
-        raise
-    except (Exception, SystemExit) as error:  # an exit with status 0 would read as an acceptance
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = "" if frame.filename.startswith(("<", __file__)) else f" at {frame.filename}:{frame.lineno}"
-        raise SasvkitError(f"{name} failed{place} ({type(error).__name__}: {shorten(str(error))}).") from error
-
-
-def _split(source: str) -> tuple[str, str]:
-    parts = split_function(source)
-    assert parts is not None
-    return parts
-
-
-def _module_file(module: str, origin: str | None) -> Path:
-    """A module is looked for in the folder that it first came from, then in this one, and then as Python does."""
-    if module.endswith(".py"):
-        if Path(module).is_absolute():
-            origin = str(Path(module).parent)
-        module = Path(module).stem
-    folders = [*filter(None, [origin]), str(Path.cwd()), *sys.path, *map(str, RECIPE_FOLDERS)]
-    importlib.invalidate_caches()
-    spec = None
-    for part in module.split("."):  # nothing is imported yet, so no code runs
-        spec = PathFinder.find_spec(part, folders) if spec else _top_spec(part, folders)
-        if spec is None:
-            break
-        folders = list(spec.submodule_search_locations or [])
-    if spec is None or spec.origin is None or not Path(spec.origin).is_file():
-        raise SasvkitError(f"the module {module} is not found; put it in this folder or on PYTHONPATH, or install it.")
-    return Path(spec.origin)
-
-
-def _top_spec(name: str, folders: list[str]) -> Any:
-    return PathFinder.find_spec(name, folders) or importlib.util.find_spec(name)  # the second knows editable installs
-
-
-def _search_folder(module: str, file: Path) -> Path:
-    """The folder in which Python must look to import the module."""
-    depth = 0 if module.endswith(".py") else module.count(".")
-    return file.parents[depth + (file.stem == "__init__")]
-
-
-def _import(module: str, file: Path) -> ModuleType:
-    folder = str(_search_folder(module, file))
-    if folder not in sys.path:
-        sys.path.append(folder)  # it stays, since the function may import its neighbours when it is called
-    if file.stem == "__init__" or ("." in module and not module.endswith(".py")):
-        return importlib.import_module(module)
-    # Under a name of its own, since two branches may each have a file such as model.py.
-    spec = importlib.util.spec_from_file_location(f"{file.stem}_{uuid.uuid4().hex}", file)
-    assert spec is not None and spec.loader is not None
-    sys.modules[spec.name] = loaded = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(loaded)
-    return loaded
 
 
 class FunctionModel(WindowModel):
@@ -104,7 +33,7 @@ class FunctionModel(WindowModel):
 
     def values(self, samples: np.ndarray) -> np.ndarray:
         """What the function gives for one window: a unit embedding (E,), or a CM's score (1,)."""
-        with self._lock, _users_code(self.name):
+        with self._lock, user_code.users_code(self.name):
             result = self.function(samples.copy())
             if hasattr(result, "detach"):  # a torch tensor, perhaps on a GPU
                 result = result.detach().float().cpu().numpy()
@@ -126,12 +55,6 @@ class FunctionModel(WindowModel):
         return values, np.zeros(len(values))
 
 
-def _agree(first: np.ndarray, second: np.ndarray) -> bool:
-    if first.shape != second.shape:
-        return False
-    return bool(np.linalg.norm(first - second) <= PROBE_TOLERANCE * max(float(np.linalg.norm(first)), 1))
-
-
 class FunctionBranch(PretrainedBranch):
     """The weights that a function loads cannot be seen, so its output for a fixed signal stands for them."""
 
@@ -146,18 +69,15 @@ class FunctionBranch(PretrainedBranch):
     def inspect(cls, source: ModelSource, request: ImportRequest, task: Task | None) -> Inspection:
         if task not in ("asv", "cm"):
             raise SasvkitError(f"say what {source.name} returns: --task asv for an embedding, --task cm for a score.")
-        module, _ = _split(source.name)
-        file = _module_file(module, None)
-        folder = _search_folder(module, file)
+        module = source.name.rpartition(":")[0]
+        file = user_code.module_file(module, last_places=RECIPE_FOLDERS)
+        folder = user_code.search_folder(module, file)
         return Inspection(task, CM_WINDOW if task == "cm" else SPEAKER_WINDOW, folder, [str(file.relative_to(folder))])
 
     @cached_property
     def _model(self) -> FunctionModel:
         source = self.record.source
-        module, name = _split(source)
-        file = _module_file(module, self.record.origin)
-        with _users_code(source):
-            function = reduce(getattr, name.split("."), _import(module, file))
+        function = user_code.load(source, self.record.origin, RECIPE_FOLDERS)
         if not callable(function):
             raise SasvkitError(f"{source} is no function; name one that takes an array of samples.")
         return FunctionModel(source, function, self.task)
@@ -172,7 +92,7 @@ class FunctionBranch(PretrainedBranch):
             raise SasvkitError(f"{source} gives NaN or only zeros; mend the function.")
         if shorter.shape != first.shape:
             raise SasvkitError(f"{source} gives more values for longer audio; pool them over time into one embedding.")
-        if not _agree(first, second):
+        if not probes_agree(first, second):
             raise SasvkitError(f"{source} gives other values each time for the same audio; call .eval() on its model.")
         self.record.probe = first.round(4).tolist()
         self.record.write(self.folder / RECORD)
@@ -185,7 +105,7 @@ class FunctionBranch(PretrainedBranch):
 
     @cached_property
     def _has_its_weights(self) -> bool:
-        return _agree(np.array(self.record.probe, np.float32), self._probe())
+        return probes_agree(np.array(self.record.probe, np.float32), self._probe())
 
     def require_current(self, options: ModelOptions) -> None:
         super().require_current(options)

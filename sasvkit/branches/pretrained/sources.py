@@ -7,11 +7,11 @@ from pathlib import Path
 
 from sasvkit.base.errors import SasvkitError, first_few
 from sasvkit.base.hub import fetch, published_files
+from sasvkit.base.user_code import split_name
 
 MODEL_SUFFIXES = (".onnx", ".pth", ".pt")  # of the models that are one file
 TRANSFORMERS_CONFIG = "config.json"
 AASIST_URL = "https://github.com/clovaai/aasist/raw/main/models/weights/AASIST.pth"
-_FUNCTION = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<function>[^\W\d][\w.]*)")
 _HUB_PATH = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/.+)?")
 
 
@@ -30,8 +30,7 @@ class ModelSource:
 
 def split_function(name: str) -> tuple[str, str] | None:
     """The module or file and the function of `module:function`; None for any other source."""
-    match = _FUNCTION.fullmatch(name)
-    return (match["module"], match["function"]) if match and not os.path.exists(name) else None
+    return None if os.path.exists(name) else split_name(name)
 
 
 def absolute_source(name: str) -> str:
