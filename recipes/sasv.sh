@@ -18,7 +18,7 @@ Stages: 1 prepare, 2 extract and augment, 3 train or import, 4 score, 5 fuse, 6 
   --nj N             jobs or threads in stage 2
   --features BOOL    cache filterbanks in stage 2
   --overwrite        train again even where a branch is finished
-  --allow-code       run the Python functions that the config names as pretrained models
+  --allow-code       run the Python code that the config names: pretrained functions, heads and losses
   --exp FOLDER       the experiment, if not exp/
   --workdir FOLDER   where data/ and exp/ go, if not the recipe's folder${base:+
   --base FOLDER      the folder of the recipe whose experiment gets the new branch}
@@ -106,7 +106,7 @@ train() {
     if [[ $entry == "$name":* ]]; then own+=("${entry#*:}"); fi
   done
   on_devices "train-$name" train-branch --exp "$exp" --branch "$name" --task "${1#*:}" "${own[@]}" "${device[@]}" \
-    "${@:2}"
+    "${code[@]}" "${@:2}"
 }
 
 if begins 3 "import and train the branches"; then

@@ -60,6 +60,8 @@ def outputs():
             close[path] = scores(path)
         elif path.name == "embeddings.ark":
             close[path] = np.array([vector for _, vector in read_ark(path)])
+        elif path.name == "speed.json" or path.name.startswith("events."):
+            continue  # they hold times
         elif path.is_file() and "cache" not in path.parts and path.name not in ("embeddings.index", "scores.json"):
             exact[path] = path.read_bytes()
     return exact, close

@@ -4,19 +4,24 @@ import numpy as np
 
 from sasvkit.audio.feature_cache import CachedFeatures
 from sasvkit.audio.read import read_audio, report_narrowband
+from sasvkit.audio.speed import change_speed
 from sasvkit.kaldi.datadir import DataDir
 
 
 class Signals:
     """Gives a row's cached frames (T, 80), or its samples (N,) if there are none or they will not do.
 
-    They will not do for a model that reads the `waveform`, or for audio with a pause of over `max_pause` samples.
+    They will not do for a model that reads the `waveform`, for audio with a pause of over `max_pause` samples, or for
+    audio that is to be played at another `speed`.
     """
 
-    def __init__(self, data: DataDir, rows: np.ndarray, waveform: bool, max_pause: int | None = None) -> None:
+    def __init__(
+        self, data: DataDir, rows: np.ndarray, waveform: bool, max_pause: int | None = None, speed: float = 1.0
+    ) -> None:
         data.check_pipes(rows)
         self.data = data
-        self._cached = None if waveform else CachedFeatures.find(data, rows, max_pause)
+        self.speed = speed
+        self._cached = None if waveform or speed != 1 else CachedFeatures.find(data, rows, max_pause)
         self._narrowband: set[int] = set()
 
     def __call__(self, row: int) -> np.ndarray:
@@ -27,7 +32,7 @@ class Signals:
         audio = read_audio(utterance, self.data.allow_pipes)
         if audio.is_narrowband:
             self._narrowband.add(row)
-        return audio.samples
+        return audio.samples if self.speed == 1 else change_speed(audio.samples, self.speed)
 
     def take_narrowband(self) -> list[str]:
         """The ids of the narrowband utterances read since the last call."""

@@ -1,16 +1,30 @@
 """Every setting, with the USE paper's value as its default. docs/config.md is the reference."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from sasvkit.base.limits import MAX_SET_WEIGHT
+from sasvkit.base.user_code import split_name
 
 Task = Literal["asv", "cm", "sasv"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 NonNegativeFloat = Annotated[float, Field(ge=0)]
+Cosine = Annotated[float, Field(ge=-1, le=1)]
 
 # The values of model.head. Each class is only named here, so that reading a config does not import torch.
 HEADS = {
@@ -19,8 +33,33 @@ HEADS = {
     "ecapa": "sasvkit.models.baselines.ecapa:Ecapa",
     "ska-tdnn": "sasvkit.models.baselines.ska_tdnn:SkaTdnn",
     "aasist": "sasvkit.models.baselines.aasist:Aasist",
+    "conformer-tcm": "sasvkit.models.baselines.conformer_tcm:ConformerTcm",
     "embedding-fusion": "sasvkit.models.baselines.embedding_fusion:EmbeddingFusion",
 }
+# The sections and keys that may name a user's own class. Its settings are under the same key with `_settings`.
+CLASS_KEYS = (("model", "head"), ("training", "speaker_loss"), ("training", "spoof_loss"))
+
+
+def _built_in_or_own(*built_in: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in built_in and not split_name(name):
+            raise ValueError(f"it must be {', '.join(built_in)} or your own class as module:Class")
+        return name
+
+    return AfterValidator(check)
+
+
+def _with_numbers(value: JsonValue) -> JsonValue:
+    """YAML reads 1e-3 as text, and nothing else would turn it into the number that a user's class expects."""
+    if isinstance(value, dict):
+        return {key: _with_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_numbers(item) for item in value]
+    is_number = isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d\d?", value)
+    return float(str(value)) if is_number else value
+
+
+ClassSettings = Annotated[dict[str, JsonValue], AfterValidator(_with_numbers)]
 
 
 class Section(BaseModel):
@@ -43,6 +82,22 @@ class PromptConfig(Section):
     def count(self) -> int:
         return self.regular + self.wavelet
 
+    def none(self) -> Self:
+        return self.model_copy(update={"regular": 0, "wavelet": 0})
+
+
+class TcmConfig(Section):
+    width: Annotated[int, Field(gt=0, multiple_of=2)] = 144
+    blocks: PositiveInt = 4
+    heads: PositiveInt = 4
+    kernel: PositiveInt = 31
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.width % self.heads or not self.kernel % 2:
+            raise ValueError("the heads must divide the width, and the kernel must be odd")
+        return self
+
 
 class ModelConfig(Section):
     backbone: str | None = "facebook/w2v-bert-2.0"
@@ -54,7 +109,8 @@ class ModelConfig(Section):
     concatenated_layers: PositiveInt = 4
     attention_heads: PositiveInt = 4
     dsu: Share = 0.0
-    head: Literal[tuple(HEADS)] = "mhfa"  # type: ignore[valid-type]
+    head: Annotated[str, _built_in_or_own(*HEADS)] = "mhfa"
+    head_settings: ClassSettings = {}
     compression: PositiveInt = 128
     pooling_heads: PositiveInt = 8
     refiner: bool = True
@@ -62,6 +118,7 @@ class ModelConfig(Section):
     embedding: PositiveInt = 256
     dropout: Dropout = 0.1
     channels: Annotated[int, Field(gt=0, multiple_of=8)] = 1024
+    tcm: TcmConfig = TcmConfig()
     inputs: tuple[str, str] = ("asv", "cm")
 
     @property
@@ -85,24 +142,61 @@ class WarmupConfig(Section):
     cache_gb: PositiveFloat = 20.0
 
 
+class OcSoftmaxConfig(Section):
+    bona_fide_margin: Cosine = 0.9
+    spoof_margin: Cosine = 0.2
+    scale: PositiveFloat = 20.0
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.bona_fide_margin < self.spoof_margin:
+            raise ValueError("bona_fide_margin must not be below spoof_margin")
+        return self
+
+
 class TrainingConfig(Section):
+    init_from: Annotated[str, Field(min_length=1)] | None = None
     epochs: NonNegativeInt = 10
     epoch_size: PositiveInt | None = None
     batch_size: Annotated[int, Field(ge=2)] = 16
+    accumulation: PositiveInt = 1
     lr: PositiveFloat = 1e-4
     prompt_lr: PositiveFloat | None = None
+    unfreeze: int | Literal["all"] = 0
+    backbone_lr: PositiveFloat = 1e-6
     ramp: Dropout = 0.0
     final_lr: Share = 0.01
     weight_decay: NonNegativeFloat = 1e-4
     clip_norm: PositiveFloat = 1.0
+    average: PositiveInt = 1
+    speaker_loss: Annotated[str, _built_in_or_own("arcface")] = "arcface"
+    speaker_loss_settings: ClassSettings = {}
     margin: Share = 0.3
     scale: PositiveFloat = 30.0
+    sub_centres: PositiveInt = 1
+    spoof_loss: Annotated[str, _built_in_or_own("cross-entropy", "oc-softmax")] = "cross-entropy"
+    spoof_loss_settings: ClassSettings = {}
+    oc_softmax: OcSoftmaxConfig = OcSoftmaxConfig()
     class_weights: tuple[PositiveFloat, PositiveFloat] | Literal["auto"] = "auto"
     augment: dict[str, Share] = {}
+    speeds: list[Annotated[float, Field(ge=0.5, le=2)]] = []
     warmup: WarmupConfig = WarmupConfig()
     max_skipped: Share = 0.01
     dev_limit: Annotated[int, Field(ge=4)] = 20_000
     seed: NonNegativeInt = 0
+
+    @field_validator("unfreeze", mode="before")
+    @classmethod
+    def _count_or_all(cls, value: object) -> object:
+        if value != "all" and (type(value) is not int or value < 0):
+            raise ValueError("it must be the number of top layers to train, or all")
+        return value
+
+    @field_validator("speeds")
+    @classmethod
+    def _other_speeds(cls, speeds: list[float]) -> list[float]:
+        """The original speed is always used, whether or not it is listed."""
+        return sorted(set(speeds) - {1})
 
 
 class RuntimeConfig(Section):
@@ -186,9 +280,41 @@ class Config(Section):
             model.layer_fusion, model.layers, model.shared_layers = "last", None, 0
         elif model.head == "ska-tdnn":
             raise ValueError("model.head ska-tdnn reads filterbanks: set model.backbone to null")
-        if model.backbone is None or not training.epochs:  # prompts that are never trained are only noise
-            model.prompts = model.prompts.model_copy(update={"regular": 0, "wavelet": 0})
+        if training.unfreeze and not (model.backbone and training.epochs):
+            raise ValueError("training.unfreeze needs a backbone, and training.epochs above 0: set it to 0")
+        if model.backbone is None or not (training.epochs or training.init_from):
+            model.prompts = model.prompts.none()  # prompts that are never trained are only noise
         return self
+
+    @model_validator(mode="after")
+    def _settings_have_a_class(self) -> Self:
+        for section, key in CLASS_KEYS:
+            values = getattr(self, section)
+            if getattr(values, f"{key}_settings") and not split_name(getattr(values, key)):
+                raise ValueError(f"{section}.{key}_settings is only for your own class: set it to {{}}")
+        return self
+
+    def own_classes(self) -> dict[str, str]:
+        """The user's own classes that training this task runs, under the keys `head`, `speaker_loss`, `spoof_loss`."""
+        names = {key: getattr(getattr(self, section), key) for section, key in CLASS_KEYS}
+        if self.task == "cm" or self.model.reads_embeddings:
+            del names["speaker_loss"]
+        if self.task == "asv":
+            del names["spoof_loss"]
+        return {key: name for key, name in names.items() if split_name(name)}
+
+    def without_folders(self) -> "Config":
+        """The same, with only the names of the starting branch and of the files with own classes.
+
+        Their folders are nobody else's business, and moving them does not make another run.
+        """
+        config = self.model_copy(deep=True)
+        for section, key in (*CLASS_KEYS, ("training", "init_from")):
+            values = getattr(config, section)
+            path = getattr(values, key)
+            if path:
+                setattr(values, key, Path(path).name or path)
+        return config
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide what training produces."""

@@ -1,5 +1,6 @@
 """From YAML files and `--set` to a checked Config, and back."""
 
+import copy
 import difflib
 import json
 import os
@@ -12,9 +13,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from sasvkit.base.config import TASK_DEFAULTS, Config, CorpusConfig
+from sasvkit.base.config import CLASS_KEYS, TASK_DEFAULTS, Config, CorpusConfig
 from sasvkit.base.errors import SasvkitError, shorten
 from sasvkit.base.limits import MAX_CONFIG_CHARACTERS
+from sasvkit.base.user_code import anchored_name
 
 Layer = dict[str, Any]  # the contents of one file, or one --set
 _PACKAGE = Path(__file__).parents[1]
@@ -75,6 +77,21 @@ def _anchor_corpora(layer: Layer, folder: Path) -> None:
                     corpus[key] = os.path.abspath(folder / os.path.expanduser(str(corpus[key])))
 
 
+def _anchor_classes_and_start(layer: Layer, folder: Path) -> None:
+    """Make the paths of own classes and of `training.init_from` absolute, if they are found from `folder`."""
+    for sections in (layer, *(layer.get(task) for task in TASK_DEFAULTS)):
+        for name, key in (*CLASS_KEYS, ("training", "init_from")):
+            section = sections.get(name) if isinstance(sections, dict) else None
+            value = section.get(key) if isinstance(section, dict) else None
+            if not section or not value or not isinstance(value, str):
+                continue
+            path = folder / os.path.expanduser(value)
+            if key != "init_from":
+                section[key] = anchored_name(value, folder)
+            elif os.path.isdir(path):
+                section[key] = os.path.abspath(path)
+
+
 def _read_layers(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
     """A file's contents, after those of the files that it builds on."""
     if path.resolve() in children:
@@ -91,6 +108,7 @@ def _read_layers(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
         raise SasvkitError(f"{path} must hold `key: value` lines, such as `training: {{epochs: 2}}`.")
     _find_models_beside(layer, path.parent)
     _anchor_corpora(layer, path.parent)
+    _anchor_classes_and_start(layer, path.parent)
     base = layer.pop("base", None)
     if base is None:
         return [layer]
@@ -108,19 +126,28 @@ def _assignment_layer(text: str) -> Layer:
     return layer
 
 
-def with_anchored_corpora(assignment: str) -> str:
-    """The same `--set`, with the paths of any corpora made absolute, so that it holds from any folder."""
+def with_anchored_paths(assignment: str) -> str:
+    """The same `--set`, with the paths of corpora, own classes and `init_from` made to hold from any folder."""
     layer = _assignment_layer(assignment)
     _anchor_corpora(layer, Path())
+    _anchor_classes_and_start(layer, Path())
     if layer == _assignment_layer(assignment):
         return assignment
     [(key, value)] = layer.items()
     return f"{key}={json.dumps(value, ensure_ascii=False, default=str)}"
 
 
+def _is_same_class(first: object, second: object) -> bool:
+    """Only the classes' own names count, since one file can be named in several ways."""
+    return str(first).rpartition(":")[2] == str(second).rpartition(":")[2]
+
+
 def _merge(base: Layer, update: Layer) -> Layer:
     """Sections are merged key by key. An empty one replaces what was there."""
     merged = dict(base)
+    for _, key in CLASS_KEYS:
+        if key in update and key in base and not _is_same_class(base[key], update[key]):
+            merged.pop(f"{key}_settings", None)  # one class's settings mean nothing to another
     for key, value in update.items():
         is_section = isinstance(value, dict) and value and isinstance(merged.get(key), dict)
         if is_section and key == "pretrained" and "model" in value:
@@ -137,6 +164,12 @@ def flatten(layer: Layer, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def _names_a_model(layer: Layer) -> bool:
+    """Such a layer makes `_merge` drop the settings of the model or class before it."""
+    names = ("pretrained.model", *(f"{section}.{key}" for section, key in CLASS_KEYS))
+    return any(key.endswith(names) for key, _ in flatten(layer))
 
 
 def _nearest_key(key: str) -> str:
@@ -178,8 +211,18 @@ class Settings:
         if not assignments:
             return self
         source = f"{self.source.removesuffix(' with --set')} with --set" if self.layers else "--set"
-        models_first = sorted(assignments, key=lambda text: "pretrained.model=" not in text)  # see _merge
-        return Settings((*self.layers, *map(_assignment_layer, models_first)), source)
+        names_first = sorted(map(_assignment_layer, assignments), key=lambda layer: not _names_a_model(layer))
+        return Settings((*self.layers, *names_first), source)
+
+    def over(self, defaults: Layer) -> "Settings":
+        return Settings((defaults, *self.layers), self.source)
+
+    def seen_from(self, folder: Path) -> "Settings":
+        """The same, with the own classes and the starting branches that are found from `folder` named absolutely."""
+        layers = copy.deepcopy(self.layers)
+        for layer in layers:
+            _anchor_classes_and_start(layer, folder)
+        return Settings(layers, self.source)
 
     def _merged(self, task: str) -> Layer:
         """The task's defaults, then each layer's common sections and its own ones for the task."""

@@ -168,6 +168,22 @@ class EpochResult(Fields):
     clips_per_second: float | None = None
 
 
+class AverageResult(Fields):
+    """How the mean of the weights after `epochs` of the last phase does on dev."""
+
+    epochs: list[int]
+    dev_eer: float
+    dev_loss: float
+
+
+class Origin(Fields):
+    """The branch that a run started from, with all that resuming needs to know once that branch is gone."""
+
+    digest: str
+    has_prompts: bool
+    tuned_from: int | None
+
+
 class RunIdentity(Fields):
     """All that decides what training produces. `inputs` has the name and digest of each branch that it reads."""
 
@@ -175,10 +191,26 @@ class RunIdentity(Fields):
     lists: str = ""
     inputs: list[tuple[str, str]] = []
     utterances: str | None = None  # the digest of the train and dev ids
+    origin: Origin | None = None
+
+
+class EpochSums(Fields):
+    """Sums over the steps of the current epoch."""
+
+    steps: int = 0
+    lr: float = 0.0
+    gradient_norm: float = 0.0
+    prompt_gradient_norm: float = 0.0
+    clips: int = 0
+    seconds: float = 0.0
 
 
 class Progress(Fields):
-    """How far a run has come. `position` counts the examples of the current epoch that are used up."""
+    """How far a run has come. `position` counts the examples of the current epoch that are used up.
+
+    `runners_up` are the next best epochs, where several are to be averaged. `event_sizes` has the length in bytes of
+    each TensorBoard file.
+    """
 
     backbone_fingerprints: list[str] = Field(validation_alias="backbone_marks", serialization_alias="backbone_marks")
     phase: int = 0
@@ -187,9 +219,13 @@ class Progress(Fields):
     step: int = 0
     epoch_loss: float = 0.0
     epoch_steps: int = 0
+    epoch_sums: EpochSums = Field(default_factory=EpochSums)
     history: list[EpochResult] = []
     best: EpochResult | None = None
+    runners_up: list[EpochResult] = []
+    average: AverageResult | None = None
     skipped: dict[str, str] = {}
+    event_sizes: dict[str, int] = {}
 
 
 class CheckpointRecord(Record):
@@ -203,6 +239,7 @@ class ParameterCounts(Fields):
     prompts: int = 0
     head: int = 0
     loss: int = 0
+    backbone: int = 0  # of the stages that the branch has tuned
 
 
 class TrainingPart(Fields):
@@ -221,7 +258,11 @@ class TrainingData(TrainingPart):
 
 
 class TrainedRecord(Record):
-    """The header of weights.safetensors. `width` is the number of values in a frame of the head's input."""
+    """The header of weights.safetensors. `width` is the number of values in a frame of the head's input.
+
+    `backbone` is the published model. From its stage `tuned_from` on, the branch has weights of its own. `probe` is
+    what a user's own head gave for a fixed input.
+    """
 
     task: Task
     backbone: BackboneInfo | None
@@ -233,6 +274,21 @@ class TrainedRecord(Record):
     best: EpochResult | None = None
     layer_weights: dict[str, list[float]] = {}
     data: TrainingData | None = None
+    average: AverageResult | None = None
+    tuned_from: int | None = None
+    probe: list[float] = []
+
+
+class LossRecord(Record):
+    """The header of loss.safetensors. `classes` has the set, the speaker and the speed of each class, in order."""
+
+    classes: list[tuple[str, str, float]]
+
+
+class SpeedRecord(Record):
+    """speed.json: each epoch's speed. It is kept apart from the weights, so that equal runs give equal digests."""
+
+    clips_per_second: list[float | None]
 
 
 class ExportedPrompts(Record):

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from sasvkit.audio.frames import MEL_BINS
 from sasvkit.base.console import progress
 from sasvkit.base.errors import SasvkitError
+from sasvkit.base.records import BackboneInfo
 from sasvkit.base.storage import locked, replacing
 from sasvkit.branches.exported import INSTALL, LAYER_INPUTS, export_folder, graph_paths, write_prompts
 from sasvkit.branches.interface import Branch
@@ -86,9 +87,12 @@ def _quiet() -> Iterator[None]:
         logging.disable(disabled_before)
 
 
-def _export_backbone(backbone: Conformer, folder: Path) -> None:
-    paths = graph_paths(folder, backbone.info)
+def _export_backbone(backbone: Conformer, info: BackboneInfo, folder: Path) -> None:
+    """Graphs are named by the fingerprints in `info`, so a tuned branch shares only those of its frozen stages."""
+    paths = graph_paths(folder, info)
     missing = [stage for stage, path in enumerate(paths) if not path.is_file()]
+    if not missing:
+        return
     with progress("Exporting layers", len(missing)) as advance:
         for stage in missing:
             _export_stage(backbone, stage, paths[stage])
@@ -96,7 +100,7 @@ def _export_backbone(backbone: Conformer, folder: Path) -> None:
 
 
 @torch.no_grad()
-def export(branches: Sequence[Branch], backbones: Sequence[str] = ()) -> Path:
+def export(branches: Sequence[Branch], backbones: Sequence[str] = (), allow_code: bool = False) -> Path:
     """Write what is missing of the branches' export, and return its folder."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise SasvkitError(INSTALL)
@@ -105,11 +109,14 @@ def export(branches: Sequence[Branch], backbones: Sequence[str] = ()) -> Path:
     if not groups or any(group.backbone and group.backbone.waveform for group in groups):
         raise SasvkitError("int8 export is for branches on W2V-BERT 2.0; choose those with --branch.")
     folder = export_folder(trained[0])
+    runtime = Runtime.choose("cpu")
     with locked(folder), _quiet():
         for group in groups:
-            backbone = load_group_backbone(group, groups, backbones, Runtime.choose("cpu"))
-            assert isinstance(backbone, Conformer)
-            _export_backbone(backbone, folder)
+            shared = load_group_backbone(group, groups, backbones, runtime)
             for branch in group.branches:
-                write_prompts(branch, load_network(branch).prepare_prompts(backbone))
+                network = load_network(branch, allow_code)
+                backbone = network.own_backbone(shared, runtime)
+                assert isinstance(backbone, Conformer) and branch.own_backbone
+                _export_backbone(backbone, branch.own_backbone, folder)
+                write_prompts(branch, network.prepare_prompts(backbone))
     return folder

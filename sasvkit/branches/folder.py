@@ -25,6 +25,15 @@ class BranchFolder:
         return self.path / "checkpoint.safetensors"
 
     @property
+    def loss_path(self) -> Path:
+        """The loss's weights, such as each training speaker's prototype. Packs leave it out."""
+        return self.path / "loss.safetensors"
+
+    @property
+    def speed_path(self) -> Path:
+        return self.path / "speed.json"
+
+    @property
     def speakers_path(self) -> Path:
         """The list of the speakers that the branch was trained on. Packs leave it out."""
         return self.path / "train_speakers"

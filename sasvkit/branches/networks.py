@@ -10,17 +10,21 @@ import numpy as np
 import torch
 
 from sasvkit.audio.windows import Windowing
+from sasvkit.base.config import Config
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import BackboneInfo, TrainedRecord
 from sasvkit.branches.exported import load_export
 from sasvkit.branches.interface import Embedder
 from sasvkit.branches.options import ModelOptions
+from sasvkit.branches.probes import probes_agree
 from sasvkit.branches.trained import TrainedFiles
 from sasvkit.models.backbone import Backbone
 from sasvkit.models.inference import NetworkRunner
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.network import BranchNetwork
+from sasvkit.models.probing import probe_embeddings
 from sasvkit.models.runtime import Runtime
+from sasvkit.models.tuned_weights import TunedWeights
 from sasvkit.scoring.pooling import WindowOutputs
 
 
@@ -36,17 +40,48 @@ class NetworkEmbedder(Embedder):
         return self.runner(signals, names)
 
 
-def load_network(branch: TrainedFiles) -> BranchNetwork:
-    record, arrays = TrainedRecord.read_with_arrays(branch.files.weights_path)
+def read_weights(branch: TrainedFiles) -> dict[str, torch.Tensor]:
+    _, arrays = TrainedRecord.read_with_arrays(branch.files.weights_path)
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def build_network(branch: TrainedFiles, config: Config, allow_code: bool) -> BranchNetwork:
+    """The network that `config` describes, with the branch's weights."""
+    record, weights = branch.record, read_weights(branch)
     with torch.random.fork_rng(devices=[]):  # building it draws random weights, and the caller's seed is not ours
-        network = BranchNetwork(branch.config, record.backbone, record.width)
+        network = BranchNetwork(config, record.backbone, record.width, allow_code)
+    if record.tuned_from is not None:
+        tuned = {name: weight for name, weight in weights.items() if name.startswith("tuned.")}
+        network.tuned = TunedWeights({name.removeprefix("tuned."): weight for name, weight in tuned.items()})
     try:
-        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        network.load_state_dict(weights)
     except RuntimeError:
+        if "head" in config.own_classes():
+            raise _changed_head(branch) from None
         raise SasvkitError(
             f"{branch.files.config_path} does not describe the weights beside it; undo its edits."
         ) from None
     return network.eval()
+
+
+def _changed_head(branch: TrainedFiles) -> SasvkitError:
+    return SasvkitError(
+        f"{branch.config.model.head} or its settings have changed since {branch.folder} was trained; "
+        "restore them, or train the branch again with --overwrite."
+    )
+
+
+def load_network(branch: TrainedFiles, allow_code: bool = False) -> BranchNetwork:
+    if not branch.may_be_built(allow_code):
+        raise SasvkitError(
+            f"the branch {branch.folder} runs the Python code {branch.config.model.head}, and was not trained by you "
+            "in this place. If you trust that code, add --allow-code (in Python, allow_code=True)."
+        )
+    network = build_network(branch, branch.config, allow_code=True)
+    probe = np.array(branch.record.probe, np.float32)
+    if len(probe) and not probes_agree(probe, probe_embeddings(network).ravel()):
+        raise _changed_head(branch)
+    return network
 
 
 @dataclass
@@ -60,6 +95,12 @@ class BackboneGroup:
         if self.backbone is None or other is None:
             return False
         return self.backbone.fingerprints[: other.depth + 1] == other.fingerprints
+
+    def by_weights(self) -> list["BackboneGroup"]:
+        """The branches that keep the backbone frozen, together, and each tuned one alone with its own backbone."""
+        frozen = [branch for branch in self.branches if branch.record.tuned_from is None]
+        tuned = [[branch] for branch in self.branches if branch not in frozen]
+        return [BackboneGroup(branches[0].own_backbone, branches) for branches in [frozen, *tuned] if branches]
 
 
 def group_by_backbone(branches: Iterable[TrainedFiles]) -> list[BackboneGroup]:
@@ -102,27 +143,38 @@ def load_group_backbone(
     return _load_from(info.source, info, user, runtime)
 
 
+def _embedders_of(
+    group: BackboneGroup, shared: Backbone | None, runtime: Runtime, options: ModelOptions
+) -> list[Embedder]:
+    """One for each way of cutting windows. `group` is one of `by_weights`."""
+    networks = {branch.name: load_network(branch, options.allow_code) for branch in group.branches}
+    backbone, prompts = None, None
+    if group.backbone and runtime.precision == "int8":
+        backbone, prompts = load_export(group.backbone, group.branches)
+    elif shared:
+        backbone = networks[group.branches[0].name].own_backbone(shared, runtime)
+    by_windowing: dict[Windowing, dict[str, BranchNetwork]] = defaultdict(dict)
+    for name, network in networks.items():
+        if options.keep_pauses:
+            network.windowing = replace(network.windowing, max_pause=None)
+        by_windowing[network.windowing][name] = network
+    runners = [NetworkRunner(alike, backbone, runtime, prompts) for alike in by_windowing.values()]
+    return [NetworkEmbedder(runner, list(runner.networks)) for runner in runners]
+
+
 def load_embedders(
     wanted: Sequence[TrainedFiles], others: Sequence[TrainedFiles], options: ModelOptions
 ) -> list[Embedder]:
-    """One embedder for each set of branches that read the same windows through the same backbone."""
+    """One embedder for each set of branches that read the same windows through the same weights."""
     runtime = Runtime.choose(options.device, options.precision, options.compile or False)
-    groups = group_by_backbone([*wanted, *others])
+    groups = group_by_backbone([*wanted, *(other for other in others if other.may_be_built(options.allow_code))])
     embedders: list[Embedder] = []
     for group in groups:
         if not any(branch in wanted for branch in group.branches):
             continue
-        backbone, prompts = None, None
-        if group.backbone and runtime.precision == "int8":
-            backbone, prompts = load_export(group.backbone, group.branches)
-        elif group.backbone:
-            backbone = load_group_backbone(group, groups, options.backbones, runtime)
-        by_windowing: dict[Windowing, dict[str, BranchNetwork]] = defaultdict(dict)
-        for branch in group.branches:
-            network = load_network(branch)
-            if options.keep_pauses:
-                network.windowing = replace(network.windowing, max_pause=None)
-            by_windowing[network.windowing][branch.name] = network
-        for networks in by_windowing.values():
-            embedders.append(NetworkEmbedder(NetworkRunner(networks, backbone, runtime, prompts), list(networks)))
+        shared = None
+        if group.backbone and runtime.precision != "int8":
+            shared = load_group_backbone(group, groups, options.backbones, runtime)
+        for part in group.by_weights():
+            embedders += _embedders_of(part, shared, runtime, options)
     return embedders

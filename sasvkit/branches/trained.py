@@ -1,4 +1,4 @@
-"""Branches that sasvkit trained: a config, and the weights of prompts and a head."""
+"""Branches that sasvkit trained: a config, and the weights of prompts, a head and any tuned layers."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,17 +7,18 @@ from typing import ClassVar, Self
 
 from sasvkit.base.config import Config, RuntimeConfig
 from sasvkit.base.config_file import dump_config, load_saved_config
-from sasvkit.base.records import RunIdentity, Task, TrainedRecord
+from sasvkit.base.records import BackboneInfo, EpochResult, RunIdentity, SpeedRecord, Task, TrainedRecord
 from sasvkit.base.storage import copy_file, digest, file_digest, write_text
 from sasvkit.branches.folder import BranchFolder
 from sasvkit.branches.interface import AudioBranch, Branch, Embedder, Summary
 from sasvkit.branches.options import ModelOptions
+from sasvkit.branches.pretrained.trust import is_trusted
 
 
 class TrainedFiles(Branch):
     """What all branches from `train-branch` have in common, whether they read audio or embeddings."""
 
-    FILES: ClassVar[tuple[str, ...]] = ("weights.safetensors", "config.yaml")
+    FILES: ClassVar[tuple[str, ...]] = ("weights.safetensors", "config.yaml", "loss.safetensors", "speed.json")
 
     @cached_property
     def files(self) -> BranchFolder:
@@ -47,10 +48,30 @@ class TrainedFiles(Branch):
         return digest(*parts, "keeps pauses") if audio.keep_pauses else digest(*parts)
 
     @property
+    def own_backbone(self) -> BackboneInfo | None:
+        """The backbone as the branch runs it. Each tuned stage has a fingerprint that no other weights have."""
+        published, tuned_from = self.record.backbone, self.record.tuned_from
+        if published is None or tuned_from is None:
+            return published
+        tuned = [digest(self.digest, stage) for stage in range(tuned_from, published.depth + 1)]
+        return published.model_copy(update={"fingerprints": published.fingerprints[:tuned_from] + tuned})
+
+    def may_be_built(self, allow_code: bool) -> bool:
+        """A user's own head runs where that user trained it, and elsewhere only with `allow_code`."""
+        return allow_code or "head" not in self.config.own_classes() or is_trusted(self.files.config_path)
+
+    def _history(self) -> list[EpochResult]:
+        history, speed = self.record.history, SpeedRecord.read(self.files.speed_path)
+        if speed is None or len(speed.clips_per_second) != len(history):
+            return history
+        pairs = zip(history, speed.clips_per_second)
+        return [epoch.model_copy(update={"clips_per_second": clips}) for epoch, clips in pairs]
+
+    @property
     def summary(self) -> Summary:
         record = self.record
         return Summary(
-            "finished", record.backbone, record.parameters, record.data, record.history, record.layer_weights
+            "finished", record.backbone, record.parameters, record.data, self._history(), record.layer_weights
         )
 
 
@@ -67,6 +88,6 @@ class TrainedBranch(TrainedFiles, AudioBranch):
 
     def copy_to(self, folder: Path) -> None:
         target = BranchFolder(folder)
-        without_this_machine = self.config.model_copy(update={"runtime": RuntimeConfig()})
+        without_this_machine = self.config.without_folders().model_copy(update={"runtime": RuntimeConfig()})
         write_text(target.config_path, dump_config(without_this_machine))
         copy_file(self.files.weights_path, target.weights_path)

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -15,10 +16,13 @@ def config(
     ] = None,
 ) -> None:
     """Print the settings that train-branch would use."""
-    from sasvkit.base.config_file import dump_config, load_config, setting
+    from sasvkit.base.config_file import Settings, dump_config, setting
+    from sasvkit.branches.folder import BranchFolder
     from sasvkit.stages.system_settings import check_system, task_of
+    from sasvkit.training.origin import choose_start
 
-    settings = load_config(task_of(branch, task), config, assignments or [])
+    given = (Settings.read(config) if config else Settings()).with_assignments(assignments or [])
+    settings = choose_start(given, task_of(branch, task), BranchFolder(Path(branch))).config
     check_system(settings.system)
     if not get:
         print(dump_config(settings), end="")

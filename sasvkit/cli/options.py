@@ -30,7 +30,7 @@ Channel = Annotated[
     int | None, Option(help="The channel to use, counted from 1, where channels carry different speech.")
 ]
 AllowCode = Annotated[
-    bool, Option("--allow-code", help="Run the Python function that a config, or a branch from elsewhere, names.")
+    bool, Option("--allow-code", help="Run the Python code that a config, or a branch from elsewhere, names.")
 ]
 KeepPauses = Annotated[bool, Option("--keep-pauses", help="Hear all of the audio, with no speech detection.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]

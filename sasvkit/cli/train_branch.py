@@ -2,7 +2,18 @@ from typing import Annotated
 
 from typer import Option
 
-from sasvkit.cli.options import EXP, AllowPipes, Assignments, BranchName, Channel, ConfigFile, Exp, Overwrite, Task
+from sasvkit.cli.options import (
+    EXP,
+    AllowCode,
+    AllowPipes,
+    Assignments,
+    BranchName,
+    Channel,
+    ConfigFile,
+    Exp,
+    Overwrite,
+    Task,
+)
 
 
 def train_branch(
@@ -31,8 +42,9 @@ def train_branch(
     device: Annotated[str | None, Option(help="Short for --set runtime.device=...")] = None,
     overwrite: Overwrite = False,
     allow_pipes: AllowPipes = False,
+    allow_code: AllowCode = False,
 ) -> None:
-    """Stage 3: train one branch's prompts and head, or resume doing so."""
+    """Stage 3: train or fine-tune one branch, or resume doing so."""
     from sasvkit.experiment.folder import Experiment
     from sasvkit.stages import train_branch as stage
     from sasvkit.training.weighted_sets import WeightedPath
@@ -40,6 +52,6 @@ def train_branch(
     train_sets = [WeightedPath.parse(text) for text in train or []]
     dev_sets = [WeightedPath.parse(text) for text in dev or []]
     options = stage.TrainOptions(
-        task, config, assignments or [], train_sets, dev_sets, channel, device, overwrite, allow_pipes
+        task, config, assignments or [], train_sets, dev_sets, channel, device, overwrite, allow_pipes, allow_code
     )
     stage.train_branch(Experiment(exp), branch, options)

@@ -25,8 +25,13 @@ def speakers_of(data: DataDir, rows: np.ndarray) -> pa.Array:
     return pc.unique(data.column("utt2spk").take(rows[~data.spoofed[rows]])).sort()
 
 
-def remember_training_speakers(folder: BranchFolder, sets: Sequence[DataDir]) -> None:
+def remember_training_speakers(
+    folder: BranchFolder, sets: Sequence[DataDir], earlier: BranchFolder | None = None
+) -> None:
+    """`earlier` is the branch that this one starts from."""
     of_each_set = [speakers_of(train, np.arange(len(train))).cast(pa.string()) for train in sets]
+    if earlier and earlier.speakers_path.is_file():
+        of_each_set.append(read_keyed(earlier.speakers_path)["key"].cast(pa.string()))
     speakers = pc.unique(pa.concat_arrays(of_each_set)).sort()
     if len(speakers):
         write_columns(folder.speakers_path, [speakers, pa.repeat("train", len(speakers))])

@@ -40,6 +40,17 @@ class Backbone(nn.Module):
     def compile_layers(self) -> None:
         raise NotImplementedError
 
+    def stage_modules(self, stage: int) -> list[nn.Module]:
+        """All that stage 0, the input, or stage i + 1, which is layer i, computes with."""
+        raise NotImplementedError
+
+    def stage_weights(self, first_stage: int) -> dict[str, nn.Parameter]:
+        """The parameters of that stage and of all above it, by name."""
+        stages = range(first_stage, self.info.depth + 1)
+        modules = [module for stage in stages for module in self.stage_modules(stage)]
+        wanted = {id(weight) for module in modules for weight in module.parameters()}
+        return {name: weight for name, weight in self.named_parameters() if id(weight) in wanted}
+
 
 def prepend(prompts: Tensor, audio: Tensor) -> Tensor:
     """Eq. 3: prompts (1, P, D) and audio (B, T, D) → (B, P + T, D)."""
@@ -57,9 +68,11 @@ def fingerprint(tensors: Iterable[Tensor]) -> str:
 
 
 class UnpromptedPass:
-    """One batch's way through the layers without prompts. Each step is computed once, when a branch first needs it."""
+    """One batch's way through the layers without prompts. Each step is computed once, when a branch first needs it.
 
-    @torch.no_grad()
+    The layers pass no gradient. The input stage does, if its weights are being trained.
+    """
+
     def __init__(self, backbone: Backbone, features: Tensor) -> None:
         self.backbone = backbone
         self._inputs = [backbone.embed(features)]  # layer i's input, which is layer i - 1's output

@@ -175,6 +175,9 @@ class Conformer(Backbone):
     def finish(self, index: int, audio: Prepared, prompts: Prepared | None) -> Tensor:
         return self._finish(self.layer(index), audio, prompts)
 
+    def stage_modules(self, stage: int) -> list[nn.Module]:
+        return [self.layer(stage - 1)] if stage else [self.norm, self.projection]
+
     def compile_layers(self) -> None:
         """All layers have the same shape, so each part is compiled once and serves them all."""
         self._prepare = torch.compile(ConformerLayer.prepare)

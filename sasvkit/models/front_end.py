@@ -30,6 +30,12 @@ class WindowBatch:
         frame_counts = None if self.frame_counts is None else self.frame_counts.pin_memory()
         return WindowBatch(self.data.pin_memory(), frame_counts)
 
+    def chunk(self, parts: int) -> list["WindowBatch"]:
+        """As `Tensor.chunk` does."""
+        if self.frame_counts is None:
+            return [WindowBatch(data) for data in self.data.chunk(parts)]
+        return [WindowBatch(*part) for part in zip(self.data.chunk(parts), self.frame_counts.chunk(parts))]
+
     def features(self, device: torch.device) -> Tensor:
         """The network's input, computed on `device`: normalised log-mel frames (B, F, 80) or samples (B, S)."""
         data = self.data.to(device, non_blocking=True)

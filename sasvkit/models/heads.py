@@ -4,7 +4,9 @@ import pkgutil
 
 from torch import Tensor, nn
 
-from sasvkit.base.config import HEADS
+from sasvkit.base.config import HEADS, ModelConfig
+from sasvkit.base.errors import SasvkitError
+from sasvkit.models.own_classes import build_own
 
 
 class Head(nn.Module):
@@ -25,3 +27,14 @@ class Head(nn.Module):
 
 def head_class(name: str) -> type[Head]:
     return pkgutil.resolve_name(HEADS[name])
+
+
+def build_head(config: ModelConfig, width: int, allow_code: bool) -> Head:
+    if config.head in HEADS:
+        return head_class(config.head)(config, width)
+    if not allow_code:
+        raise SasvkitError(f"model.head names the Python code {config.head}; if you trust it, add --allow-code.")
+    head = build_own(config.head, Head, (config, width), config.head_settings)
+    if not isinstance(getattr(head, "size", None), int) or not callable(getattr(head, "embed", None)):
+        raise SasvkitError(f"{config.head} must set `size` and `embed` in its constructor; see docs/extending.md.")
+    return head

@@ -2,12 +2,14 @@
 
 The backbone is not part of it, so that several branches can share one. A forward pass is
 
+    backbone = network.own_backbone(shared_backbone, runtime)
     prompts = network.prepare_prompts(backbone)
     layers = network.layer_outputs(UnpromptedPass(backbone, features), prompts)
     embeddings, logits = network(layers)
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -15,14 +17,18 @@ from torch.utils.checkpoint import checkpoint
 
 from sasvkit.audio.frames import MEL_BINS
 from sasvkit.audio.windows import LONG_PAUSE, Windowing
-from sasvkit.base.config import Config
+from sasvkit.base.config import HEADS, Config
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import BackboneInfo
+from sasvkit.base.user_code import users_code
 from sasvkit.models.backbone import Backbone, Prepared, UnpromptedPass
 from sasvkit.models.dsu import dsu
-from sasvkit.models.heads import head_class
+from sasvkit.models.heads import build_head
 from sasvkit.models.layer_fusion import build_layer_fusion, fused_width
+from sasvkit.models.oc_softmax import OneClassClassifier
 from sasvkit.models.prompts import Prompts
+from sasvkit.models.runtime import Runtime
+from sasvkit.models.tuned_weights import TunedWeights, first_unfrozen_stage
 
 
 def logit_difference(logits: Tensor) -> Tensor:
@@ -34,9 +40,22 @@ def count_parameters(module: nn.Module | None) -> int:
     return 0 if module is None else sum(parameter.numel() for parameter in module.parameters())
 
 
+def _build_classifier(config: Config, size: int) -> nn.Module | None:
+    if config.task == "asv":
+        return None
+    if config.training.spoof_loss == "oc-softmax":
+        return OneClassClassifier(size, config.training.oc_softmax)
+    return nn.Linear(size, 2)
+
+
 class BranchNetwork(nn.Module):
-    def __init__(self, config: Config, backbone: BackboneInfo | None, input_width: int = MEL_BINS) -> None:
-        """Without a backbone, the input takes the place of its one layer, and has `input_width` values a frame."""
+    def __init__(
+        self, config: Config, backbone: BackboneInfo | None, input_width: int = MEL_BINS, allow_code: bool = False
+    ) -> None:
+        """Without a backbone, the input takes the place of its one layer, and has `input_width` values a frame.
+
+        A user's own head is built only with `allow_code`.
+        """
         super().__init__()
         model = config.model
         self.config = config
@@ -47,15 +66,28 @@ class BranchNetwork(nn.Module):
         self.unprompted_layers = model.shared_layers if model.prompts.count else self.depth
         prompted_layers = self.depth - self.unprompted_layers
 
-        self.head = head_class(model.head)(model, fused_width(model, self.depth, self.width))
+        self.first_trained_stage = first_unfrozen_stage(config.training.unfreeze, self.depth)
+        self.frozen_layers = self.depth if self.first_trained_stage is None else max(self.first_trained_stage - 1, 0)
+
+        self.head = build_head(model, fused_width(model, self.depth, self.width), allow_code)
         self.fusion = build_layer_fusion(model, self.depth, self.width, self.head.streams)
-        self.classifier = None if config.task == "asv" else nn.Linear(self.head.size, 2)
+        self.classifier = _build_classifier(config, self.head.size)
         self.prompts = Prompts(model.prompts, prompted_layers, self.width) if prompted_layers else None
+        self.tuned: TunedWeights | None = None
 
         waveform = backbone.waveform if backbone else self.head.reads_samples
         audio = config.audio
         max_pause = None if audio.keep_pauses else LONG_PAUSE
         self.windowing = Windowing(audio.window, waveform, first_only=audio.scoring == "first", max_pause=max_pause)
+
+    def own_backbone(self, shared: Backbone, runtime: Runtime) -> Backbone:
+        """The backbone with the network's tuned weights, if it has any. `shared` stays as it is."""
+        if self.tuned is None:
+            return shared
+        own = self.tuned.to(runtime.device).applied_to(shared)
+        if runtime.compiled:
+            own.compile_layers()
+        return own
 
     def prepare_prompts(self, backbone: Backbone | None) -> list[Prepared]:
         """The work on each layer's prompts that needs no audio: once a step in training, once a load in inference."""
@@ -68,24 +100,31 @@ class BranchNetwork(nn.Module):
         self, unprompted: UnpromptedPass, prompts: list[Prepared], save_memory: bool = False
     ) -> Iterator[Tensor]:
         """Each layer's output (B, T, D). With `save_memory`, the backward pass computes the layers again."""
-        for index in range(self.unprompted_layers):
+        shared_layers = min(self.unprompted_layers, self.frozen_layers)  # no gradient has to cross these
+        for index in range(shared_layers):
             yield unprompted.output(index)
-        if not prompts:
-            return
         backbone = unprompted.backbone
-        first_input = unprompted.prepared(self.unprompted_layers)
 
-        def run_layer(index: int, rows: Tensor | None, layer_prompts: Prepared) -> Tensor:
+        def run_layer(index: int, rows: Tensor | None, layer_prompts: Prepared | None) -> Tensor:
             audio = first_input if rows is None else backbone.prepare(index, rows)
             return backbone.finish(index, audio, layer_prompts)
 
         rows = None
-        for index, layer_prompts in enumerate(prompts, start=self.unprompted_layers):
+        if shared_layers < self.frozen_layers:
+            first_input = unprompted.prepared(shared_layers)
+        else:  # the first part of the next layer is trained, so it cannot be shared
+            rows = unprompted.output(shared_layers - 1)
+        for index in range(shared_layers, self.depth):
+            layer_prompts = prompts[index - self.unprompted_layers] if index >= self.unprompted_layers else None
             if save_memory:
                 rows = checkpoint(run_layer, index, rows, layer_prompts, use_reentrant=False)
             else:
                 rows = run_layer(index, rows, layer_prompts)
             yield rows
+
+    def _running_head(self) -> AbstractContextManager[None]:
+        name = self.config.model.head
+        return nullcontext() if name in HEADS else users_code(name)
 
     def pool(self, layers: Iterable[Tensor]) -> Tensor:
         """The layers' outputs (B, T, D) → one vector for each window (B, any width), in fp32."""
@@ -93,11 +132,12 @@ class BranchNetwork(nn.Module):
         batch_size = len(streams[0])
         if self.training and batch_size > 1 and torch.rand(()) < self.config.model.dsu:
             streams = [dsu(stream) for stream in streams]
-        return self.head.pool(streams).float()
+        with self._running_head():
+            return self.head.pool(streams).float()
 
     def embed(self, pooled: Tensor) -> tuple[Tensor, Tensor | None]:
         """The embeddings (B, E) and, except for ASV, the logits (B, 2) of accepting and rejecting. Both are fp32."""
-        with torch.autocast(pooled.device.type, enabled=False):
+        with torch.autocast(pooled.device.type, enabled=False), self._running_head():
             embeddings = self.head.embed(pooled)
             logits = None if self.classifier is None else self.classifier(embeddings)
         return embeddings, logits

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.models.backbone import Backbone, Prepared, fingerprint, prepend
@@ -47,6 +47,15 @@ class Wav2Vec2(Backbone):
         if self.normalises_last and index == self.last_index:
             rows = self.model.encoder.layer_norm(rows)
         return rows
+
+    def stage_modules(self, stage: int) -> list[nn.Module]:
+        encoder = self.model.encoder
+        if stage == 0:
+            modules = [self.model.feature_extractor, self.model.feature_projection, encoder.pos_conv_embed]
+        else:
+            modules = [encoder.layers[stage - 1]]
+        stage_with_norm = self.last_index + 1 if self.normalises_last else 0
+        return [*modules, encoder.layer_norm] if stage == stage_with_norm else modules
 
     def compile_layers(self) -> None:
         for layer in self.model.encoder.layers:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from sasvkit.base.config import Config, SystemConfig
+from sasvkit.base.config_file import Settings
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import RecipeRecord, Task
@@ -19,6 +20,7 @@ from sasvkit.stages.branch_sets import BranchSets, corpora_of, preparation
 from sasvkit.stages.import_branch import imported_branch, request_of
 from sasvkit.stages.recipe_settings import Chosen, Workdir, choose_settings
 from sasvkit.stages.system_settings import branch_tasks, check_system
+from sasvkit.training.origin import choose_start
 
 PREPARE, AUGMENT, TRAIN, SCORE = 1, 2, 3, 4
 
@@ -82,7 +84,7 @@ def _refuse_change(folder: BranchFolder, config: Config) -> None:
     if request:
         changes = "" if imported_branch(folder, request) else f"it is not {request.model} as named now"
     else:
-        changes = config_changes(own, config) if own else "it was imported"
+        changes = config_changes(own.without_folders(), config.without_folders()) if own else "it was imported"
     if changes:
         raise SasvkitError(
             f"{folder.path} was made with another config ({changes}). Use another --exp, or add --overwrite to make "
@@ -129,9 +131,13 @@ def _require_named_sets(plan: Plan, run: RecipeRun) -> None:
             )
 
 
-def _plan_branch(plan: Plan, run: RecipeRun, folder: BranchFolder, task: Task, config: Config) -> None:
+def _plan_branch(plan: Plan, run: RecipeRun, folder: BranchFolder, task: Task, settings: Settings) -> None:
+    config = settings.config(task)
     entry, own, request = f"{folder.name}:{task}", own_config(folder), request_of(config)
     has_results = open_branch(folder.path) is not None or folder.checkpoint_path.is_file()
+    if TRAIN in run.stages and (run.is_told_settings or not has_results):
+        begun = own if has_results and not run.overwrite else None
+        config = choose_start(settings, task, folder, begun, run.workdir).config
     if run.is_told_settings and not run.overwrite and TRAIN in run.stages:
         _refuse_change(folder, config)
     if has_results and not run.is_told_settings:
@@ -238,7 +244,7 @@ def make_plan(run: RecipeRun, save: bool) -> Plan:
     check_system(system)
     tasks: dict[str, Task] = {run.added_branch: "asv"} if run.added_branch else branch_tasks(system)
     for name, task in tasks.items():
-        _plan_branch(plan, run, experiment.branch_folder(name), task, chosen.settings.config(task))
+        _plan_branch(plan, run, experiment.branch_folder(name), task, chosen.settings)
     plan.corpus = _corpus(run)
     plan.settings = os.path.abspath(stored.path)
     if not save:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sasvkit.base.config_file import Settings, find_config, with_anchored_corpora
+from sasvkit.base.config_file import Settings, find_config, with_anchored_paths
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import RecipeRecord, SettingsRecord
@@ -125,7 +125,7 @@ def choose_settings(
         origin = (stored.origin or inherited).model_copy(deep=True)
         kept = _kept(stored, origin, default, has_results and not overwrite)
         settings = kept or _with_branch_configs(_from_origin(origin, default), [] if overwrite else branches)
-    given = [with_anchored_corpora(_with_absolute_path(assignment)) for assignment in assignments]
+    given = [with_anchored_paths(_with_absolute_path(assignment)) for assignment in assignments]
     if given and origin.assignments[-1:] != [given]:
         origin.assignments.append(given)
     return Chosen(settings.with_assignments(given), origin)

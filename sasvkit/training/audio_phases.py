@@ -1,4 +1,4 @@
-"""The phases of a branch that hears audio: the head's warm-up on cached layers, then prompts and head together."""
+"""The phases of a branch that hears audio: the head's warm-up on cached layers, then all weights together."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sasvkit.audio.signals import Signals
 from sasvkit.base.console import log, progress
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.parallel import prefetch, reading_threads
+from sasvkit.base.records import Origin
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.models.backbone import Backbone, UnpromptedPass
 from sasvkit.models.front_end import WindowBatch
@@ -57,6 +58,7 @@ class AudioPhases:
     ranks: Ranks
     skipped: Skipped
     cache_root: Path
+    origin: Origin | None
 
     def builders(self) -> list[PhaseBuilder]:
         training = self.network.config.training
@@ -81,9 +83,11 @@ class AudioPhases:
     def _validate_all(self, embedders: dict[WeightedSet, Embedder]) -> Validation:
         return Validation.of({source: self._validate(dev, embedders[source]) for source, dev in self.dev_sets.items()})
 
-    def _fill(self, cache: LayerCache, source: WeightedSet, data: DataDir, rows: np.ndarray) -> dict[int, Path]:
+    def _fill(
+        self, cache: LayerCache, source: WeightedSet, data: DataDir, rows: np.ndarray, speed: float = 1.0
+    ) -> dict[int, Path]:
         """The cache entry of each usable row of `data`, the set or its copies, once all ranks have made theirs."""
-        paths, unusable = cache.fill(data, rows, self.ranks.shard)
+        paths, unusable = cache.fill(data, rows, self.ranks.shard, speed)
         unusable = self.ranks.union(unusable)
         self.skipped.add(source.prefixed(unusable))
         return {row: path for row, path in paths.items() if data[row].id not in unusable}
@@ -105,16 +109,23 @@ class AudioPhases:
         paths = []
         for place, folder in enumerate(self.train.folders):
             folder_rows = np.array([version.row for version in versions if version.folder == place], int)
-            paths.append(self._fill(cache, folder.source, folder.data, folder_rows))
+            paths.append(self._fill(cache, folder.source, folder.data, folder_rows, folder.speed))
         return CachedExamples(self.train, rows, paths, training.warmup.crop)
 
     def _cached_embedder(self, cache: LayerCache, source: WeightedSet) -> Embedder:
         paths = self._fill(cache, source, source.data, self.dev_sets[source].rows)
         return lambda rows: cached_outputs(self.network, cache, [paths[row] for row in rows])
 
-    def _warmup_phase(self) -> Phase:
+    def _open_cache(self) -> LayerCache:
+        """Inherited prompts and tuned weights stay fixed in the warm-up, so the head hears what it was trained on."""
         assert self.backbone is not None  # the config allows no warm-up without one
-        cache = LayerCache(self.cache_root, self.backbone, self.network.windowing, self.runtime)
+        origin = self.origin
+        variant = origin.digest if origin and (origin.has_prompts or origin.tuned_from is not None) else ""
+        prompted = self.network if origin and origin.has_prompts else None
+        return LayerCache(self.cache_root, self.backbone, self.network.windowing, self.runtime, variant, prompted)
+
+    def _warmup_phase(self) -> Phase:
+        cache = self._open_cache()
         examples = self._cached_examples(cache)
         embedders = {source: self._cached_embedder(cache, source) for source in self.dev_sets}
         warmup = self.network.config.training.warmup
@@ -145,6 +156,12 @@ class AudioPhases:
 
         return embed_dev
 
+    def _unfrozen_weights(self) -> list[nn.Parameter]:
+        first_stage = self.network.first_trained_stage
+        if self.backbone is None or first_stage is None:
+            return []
+        return list(self.backbone.stage_weights(first_stage).values())
+
     def _main_phase(self) -> Phase:
         embedders = {source: self._audio_embedder(dev) for source, dev in self.dev_sets.items()}
         training = self.network.config.training
@@ -155,8 +172,10 @@ class AudioPhases:
             validate=partial(self._validate_all, embedders),
             epochs=training.epochs,
             batch_size=training.batch_size,
+            accumulation=training.accumulation,
             ramp=training.ramp,
             lr=training.lr,
             prompt_lr=training.prompt_lr or training.lr,
+            backbone_weights=self._unfrozen_weights(),
             epoch_size=training.epoch_size,
         )

@@ -3,6 +3,7 @@
 No random state is stored, because each step seeds itself from its place in the run.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,29 +13,36 @@ from torch import Tensor
 from sasvkit.base.records import CheckpointRecord
 
 Tensors = dict[str, Tensor]
-# In the file, each tensor's name starts with its group and a slash.
-GROUPS = ("weights", "best_weights", "moments")
+
+
+def _best_group(place: int) -> str:
+    return f"best_weights{place or ''}"
 
 
 @dataclass
 class Checkpoint:
+    """In the file, each tensor's name starts with its group and a slash."""
+
     record: CheckpointRecord
     weights: Tensors  # the learner's, now
-    best_weights: Tensors  # the network's, after the best epoch so far
+    best_weights: list[Tensors]  # the learner's snapshots after the best epochs so far, the best first
     moments: Tensors  # the optimiser's
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         record, arrays = CheckpointRecord.read_with_arrays(path)
-        groups: dict[str, Tensors] = {group: {} for group in GROUPS}
+        groups: dict[str, Tensors] = defaultdict(dict)
         for full_name, array in arrays.items():
             group, _, name = full_name.partition("/")
             groups[group][name] = torch.tensor(array)
-        return cls(record, **groups)
+        weights, moments = groups.pop("weights"), groups.pop("moments", {})
+        return cls(record, weights, [groups[_best_group(place)] for place in range(len(groups))], moments)
 
     def write(self, path: Path) -> None:
+        groups = {"weights": self.weights, "moments": self.moments}
+        groups |= {_best_group(place): weights for place, weights in enumerate(self.best_weights)}
         arrays = {}
-        for group in GROUPS:
-            for name, tensor in getattr(self, group).items():
+        for group, tensors in groups.items():
+            for name, tensor in tensors.items():
                 arrays[f"{group}/{name}"] = tensor.cpu().numpy()
         self.record.write_with_arrays(path, arrays)

@@ -49,7 +49,8 @@ class AudioExamples:
         self.windowing = windowing
         self.weights = train.weights[train.rows]
         self.signals = [
-            Signals(folder.data, folder.rows, windowing.waveform, windowing.max_pause) for folder in train.folders
+            Signals(folder.data, folder.rows, windowing.waveform, windowing.max_pause, folder.speed)
+            for folder in train.folders
         ]
 
     def draw(self, index: int, rng: np.random.Generator) -> Example:
@@ -64,7 +65,7 @@ class AudioExamples:
             raise UnusableExampleError(name, f"{prefix}{error}") from None
         window = self.windowing.random(signal, rng)
         narrowband = bool(signals.take_narrowband())
-        return Example(name, window, self.train.speakers[row], self.train.spoofed[row], narrowband)
+        return Example(name, window, self.train.class_of(row, version), self.train.spoofed[row], narrowband)
 
     def collate(self, values: Sequence[np.ndarray]) -> WindowBatch:
         return batch_windows(self.windowing, values)

@@ -26,23 +26,35 @@ def schedule(done: float, ramp: float, final: float) -> float:
 
 class Optimiser:
     def __init__(self, learner: Learner, phase: Phase, config: TrainingConfig) -> None:
-        """It freezes the prompts if the phase does not train them."""
+        """It freezes the prompts and the tuned weights that the phase does not train."""
         self.ramp = phase.ramp
         self.final_lr = config.final_lr
-        prompts = list(learner.branch.prompts.parameters()) if learner.branch.prompts else []
-        for prompt in prompts:
-            prompt.requires_grad_(phase.prompt_lr is not None)
-        others = [weight for weight in learner.parameters() if not any(weight is prompt for prompt in prompts)]
-        groups = [{"params": others, "peak_lr": phase.lr}]
-        if prompts and phase.prompt_lr is not None:
-            groups.append({"params": prompts, "peak_lr": phase.prompt_lr})
+        network = learner.branch
+        prompts = list(network.prompts.parameters()) if network.prompts else []
+        tuned = list(network.tuned.parameters()) if network.tuned else []
+        set_apart = {id(weight) for weight in prompts + tuned}
+        parts = {
+            "head": ([weight for weight in learner.parameters() if id(weight) not in set_apart], phase.lr),
+            "prompts": (prompts if phase.prompt_lr is not None else [], phase.prompt_lr),
+            "backbone": (list(phase.backbone_weights), config.backbone_lr),
+        }
+        groups = [{"part": part, "params": weights, "peak_lr": lr} for part, (weights, lr) in parts.items() if weights]
         self.adamw = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
+        trained = {id(weight) for weights in self.parts.values() for weight in weights}
+        for weight in prompts + tuned:
+            weight.requires_grad_(id(weight) in trained)
 
-    def step(self, done: float) -> None:
-        """Apply the gradients, at the learning rate for the share `done` of the phase."""
+    @property
+    def parts(self) -> dict[str, list[Tensor]]:
+        """The weights that are trained: the `head` with the loss, and perhaps the `prompts` and the `backbone`."""
+        return {group["part"]: group["params"] for group in self.adamw.param_groups}
+
+    def step(self, done: float) -> dict[str, float]:
+        """Apply the gradients, at the learning rates for the share `done` of the phase. Return each part's rate."""
         for group in self.adamw.param_groups:
             group["lr"] = group["peak_lr"] * schedule(done, self.ramp, self.final_lr)
         self.adamw.step()
+        return {group["part"]: group["lr"] for group in self.adamw.param_groups}
 
     def moments(self) -> dict[str, Tensor]:
         """AdamW's state, under names such as `3.exp_avg`, where 3 is the parameter's number."""

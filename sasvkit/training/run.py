@@ -15,18 +15,21 @@ from sasvkit.base.storage import write_text
 from sasvkit.branches.kinds import open_branch
 from sasvkit.kaldi.datadir import MISSING
 from sasvkit.models.loading import load_backbone
-from sasvkit.models.losses import ArcFace, Objective
+from sasvkit.models.losses import Objective, build_objective
 from sasvkit.models.network import BranchNetwork, count_parameters
 from sasvkit.models.runtime import Runtime
 from sasvkit.training.audio_phases import AudioPhases
 from sasvkit.training.dev_set import DevSet
+from sasvkit.training.inheriting import check_backbone
 from sasvkit.training.job import Job
 from sasvkit.training.learner import Learner
-from sasvkit.training.loop import Trainer, describe_epoch
+from sasvkit.training.loop import Trainer, describe_average, describe_epoch
+from sasvkit.training.own_class_checks import check_own_classes
 from sasvkit.training.phase import PhaseBuilder
 from sasvkit.training.ranks import Ranks, join_ranks
 from sasvkit.training.skipping import Skipped
-from sasvkit.training.storing import describe_run, store_branch
+from sasvkit.training.starting import copy_stages, first_tuned_stage, start_from_source
+from sasvkit.training.storing import describe_run, loss_weights, store_branch, trust_own_classes
 from sasvkit.training.training_set import Part
 from sasvkit.training.trial_phase import TrialExamples, trial_phase
 from sasvkit.training.weighted_sets import WeightedSet
@@ -40,6 +43,7 @@ class Plan:
     objective: Objective
     phases: list[PhaseBuilder]
     backbone: BackboneInfo | None = None
+    tuned_from: int | None = None
 
 
 def _skip_absent_files(part: Part, ranks: Ranks, skipped: Skipped) -> None:
@@ -68,20 +72,28 @@ def _plan_on_audio(job: Job, runtime: Runtime, ranks: Ranks, skipped: Skipped) -
     dev_sets = {}
     for source in job.dev:
         dev_sets[source] = DevSet.choose(source.data, job.config, usable=partial(_usable, source, ranks, skipped))
-    backbone = load_backbone(model.backbone, model.revision, model.layers, runtime) if model.backbone else None
-    backbone_info = backbone.info if backbone else None
+    shared = load_backbone(model.backbone, model.revision, model.layers, runtime) if model.backbone else None
+    info = shared.info if shared else None
+    if job.source:
+        check_backbone(info, job.source)
 
     torch.manual_seed(training.seed)
-    network = BranchNetwork(job.config, backbone_info)
-    speaker_loss = None
-    if job.config.task != "cm":
-        speaker_loss = ArcFace(network.head.size, job.train.speaker_count, training.margin, training.scale)
+    network = BranchNetwork(job.config, info, allow_code=True)
     class_weights = job.train.balanced_weights() if training.class_weights == "auto" else training.class_weights
-    phases = AudioPhases(network, backbone, runtime, job.train, dev_sets, ranks, skipped, job.cache_root)
-    return Plan(network, Objective(speaker_loss, class_weights), phases.builders(), backbone_info)
+    objective = build_objective(job.config, network.head.size, len(job.train.classes), class_weights)
+    check_own_classes(network, objective)
+    origin = job.identity.origin
+    tuned_from = first_tuned_stage(network, origin)
+    if shared and tuned_from is not None:
+        network.tuned = copy_stages(shared, tuned_from, runtime)
+    if job.source:
+        start_from_source(job, network, objective, shared, runtime, ranks)
+    backbone = network.own_backbone(shared, runtime) if shared else None
+    phases = AudioPhases(network, backbone, runtime, job.train, dev_sets, ranks, skipped, job.cache_root, origin)
+    return Plan(network, objective, phases.builders(), info, tuned_from)
 
 
-def _plan_on_embeddings(job: Job, runtime: Runtime) -> Plan:
+def _plan_on_embeddings(job: Job, runtime: Runtime, ranks: Ranks) -> Plan:
     training = job.config.training
     dev_sets, dev_embeddings = {}, {}
     for source in job.dev:
@@ -93,8 +105,12 @@ def _plan_on_embeddings(job: Job, runtime: Runtime) -> Plan:
     torch.manual_seed(training.seed)
     network = BranchNetwork(job.config, None, input_width=2 * asv.shape[1] + cm.shape[1])
     class_weights = (1.0, 1.0) if training.class_weights == "auto" else training.class_weights
+    objective = build_objective(job.config, network.head.size, len(job.train.classes), class_weights)
+    check_own_classes(network, objective)
+    if job.source:
+        start_from_source(job, network, objective, None, runtime, ranks)
     build_phase = partial(trial_phase, network, runtime, TrialExamples(job.train, asv, cm), dev_sets, dev_embeddings)
-    return Plan(network, Objective(None, class_weights), [build_phase])
+    return Plan(network, objective, [build_phase])
 
 
 def _start_skipping(job: Job, ranks: Ranks) -> Skipped:
@@ -120,7 +136,7 @@ def run(job: Job) -> None:
     with join_ranks(runtime.device) as ranks:
         skipped = _start_skipping(job, ranks)
         if job.config.model.reads_embeddings:
-            plan = _plan_on_embeddings(job, runtime)
+            plan = _plan_on_embeddings(job, runtime, ranks)
         else:
             plan = _plan_on_audio(job, runtime, ranks, skipped)
         learner = Learner(plan.network, plan.objective, runtime, ranks).to(runtime.device)
@@ -130,6 +146,7 @@ def run(job: Job) -> None:
             trainer.resume()
         if ranks.is_first and not open_branch(folder.path):  # a finished branch keeps its config until it is replaced
             write_text(folder.config_path, dump_config(job.config))
+            trust_own_classes(folder, job.config)
         log(
             f"Training {folder.path}: {count_parameters(learner):,} parameters, {len(job.train.rows):,} utterances, "
             f"{ranks.shard.count} x {runtime.device.type} in {runtime.precision}"
@@ -137,8 +154,9 @@ def run(job: Job) -> None:
         _log_shares(job)
         trainer.run(plan.phases)
         if ranks.is_first:
-            record = describe_run(job, learner, plan.backbone, trainer.progress)
-            store_branch(folder, plan.network, record)
+            record = describe_run(job, learner.cpu(), plan.backbone, plan.tuned_from, trainer.progress)
+            store_branch(folder, plan.network, record, loss_weights(job, plan.objective))
             folder.checkpoint_path.unlink()
             assert record.best is not None
-            log(f"Wrote {folder.weights_path}, from {describe_epoch(record.best)}")
+            kept = describe_average(record.average) if record.average else describe_epoch(record.best)
+            log(f"Wrote {folder.weights_path}, from {kept}")

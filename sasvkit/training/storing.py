@@ -1,17 +1,40 @@
 """Writes a finished branch's config and weights."""
 
-import numpy as np
+from typing import NamedTuple
 
+import numpy as np
+from torch import nn
+
+from sasvkit.base.config import Config
 from sasvkit.base.config_file import dump_config
 from sasvkit.base.labels import NO_SPEAKER
-from sasvkit.base.records import BackboneInfo, ParameterCounts, Progress, TrainedRecord, TrainingData, TrainingPart
+from sasvkit.base.records import (
+    BackboneInfo,
+    LossRecord,
+    ParameterCounts,
+    Progress,
+    SpeedRecord,
+    TrainedRecord,
+    TrainingData,
+    TrainingPart,
+)
 from sasvkit.base.storage import replacing, write_text
 from sasvkit.branches.folder import BranchFolder
 from sasvkit.branches.kinds import remove_branch
+from sasvkit.branches.pretrained.trust import trust
+from sasvkit.models.losses import Objective
 from sasvkit.models.network import BranchNetwork, count_parameters
+from sasvkit.models.probing import probe_embeddings
 from sasvkit.training.job import Job
 from sasvkit.training.learner import Learner
 from sasvkit.training.training_set import Part, TrainingSet
+
+
+class LossWeights(NamedTuple):
+    """What a later run needs to go on with the same classes."""
+
+    record: LossRecord
+    arrays: dict[str, np.ndarray]
 
 
 def _describe_part(train: TrainingSet, part: Part) -> TrainingPart:
@@ -40,36 +63,71 @@ def _describe_data(job: Job) -> TrainingData:
     )
 
 
-def describe_run(job: Job, learner: Learner, backbone: BackboneInfo | None, progress: Progress) -> TrainedRecord:
+def describe_run(
+    job: Job, learner: Learner, backbone: BackboneInfo | None, tuned_from: int | None, progress: Progress
+) -> TrainedRecord:
+    """The learner must be on the CPU."""
     network = learner.branch
-    prompt_parameters = count_parameters(network.prompts)
+    prompts, tuned = count_parameters(network.prompts), count_parameters(network.tuned)
+    has_own_head = "head" in job.config.own_classes()
     return TrainedRecord(
         task=job.config.task,
         backbone=backbone,
         width=network.width,
-        identity=job.identity,
+        identity=job.identity.model_copy(update={"config": job.config.without_folders().identity()}),
         inputs=job.identity.inputs,
         parameters=ParameterCounts(
-            prompts=prompt_parameters,
-            head=count_parameters(network) - prompt_parameters,
+            prompts=prompts,
+            head=count_parameters(network) - prompts - tuned,
             loss=count_parameters(learner.objective),
+            backbone=tuned,
         ),
         history=progress.history,
         best=progress.best,
         layer_weights=network.fusion.layer_weights(),
         data=_describe_data(job),
+        average=progress.average,
+        tuned_from=tuned_from,
+        probe=probe_embeddings(network).ravel().tolist() if has_own_head else [],
     )
 
 
-def store_branch(folder: BranchFolder, network: BranchNetwork, record: TrainedRecord) -> None:
+def _arrays(module: nn.Module) -> dict[str, np.ndarray]:
+    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
+
+
+def loss_weights(job: Job, objective: Objective) -> LossWeights | None:
+    arrays = _arrays(objective)
+    return LossWeights(LossRecord(classes=[*job.train.classes]), arrays) if arrays else None
+
+
+def trust_own_classes(folder: BranchFolder, config: Config) -> None:
+    """Training was allowed to run them, so later commands on this folder are too."""
+    if config.own_classes():
+        trust(folder.config_path)
+
+
+def _without_speeds(record: TrainedRecord) -> TrainedRecord:
+    timeless = record.model_copy(deep=True)
+    for epoch in filter(None, [*timeless.history, timeless.best]):
+        epoch.clips_per_second = None
+    return timeless
+
+
+def store_branch(
+    folder: BranchFolder, network: BranchNetwork, record: TrainedRecord, loss: LossWeights | None = None
+) -> None:
     """Replace any branch in `folder`, so that a kill at any moment never leaves a config and weights of two runs.
 
-    Both files are written under temporary names. Then the old branch goes, the config takes its place, and last come
-    the weights, which mark the branch as finished.
+    Both files are written under temporary names. Then the old branch goes, the config and the lesser files take its
+    place, and last come the weights, which mark the branch as finished.
     """
-    arrays = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
     with replacing(folder.weights_path) as new_weights:
-        record.write_with_arrays(new_weights, arrays)
+        _without_speeds(record).write_with_arrays(new_weights, _arrays(network))
         with replacing(folder.config_path) as new_config:
             write_text(new_config, dump_config(network.config))
             remove_branch(folder.path)
+        trust_own_classes(folder, network.config)
+        SpeedRecord(clips_per_second=[epoch.clips_per_second for epoch in record.history]).write(folder.speed_path)
+        if loss:
+            loss.record.write_with_arrays(folder.loss_path, loss.arrays)

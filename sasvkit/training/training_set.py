@@ -1,4 +1,4 @@
-"""What a task trains on: the utterances of one or more sets, their labels, weights and augmented copies."""
+"""What a task trains on: the utterances of one or more sets, their labels, weights, copies and speeds."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -33,6 +33,18 @@ class Version(NamedTuple):
     row: int
 
 
+class SpeakerClass(NamedTuple):
+    """A class of the speaker loss. At another speed, a speaker counts as another."""
+
+    set_name: str
+    speaker: str
+    speed: float
+
+    @property
+    def voice(self) -> tuple[str, float]:
+        return self.speaker, self.speed
+
+
 @dataclass
 class Copies:
     """One kind of augmentation. The rows `rows[starts[r] : starts[r + 1]]` of `data` are copies of original row r."""
@@ -62,11 +74,15 @@ class Copies:
 
 
 class Folder(NamedTuple):
-    """A data directory that training reads, the rows that it may read there, and the set that it is or copies."""
+    """A data directory that training reads, the rows that it may read there, and the set that it is or copies.
+
+    Its audio is played at `speed`.
+    """
 
     data: DataDir
     rows: np.ndarray
     source: WeightedSet
+    speed: float
 
 
 @dataclass
@@ -77,23 +93,30 @@ class Part:
     first_row: int
     own_rows: np.ndarray  # the rows of its data directory that the task trains on
     copies: list[Copies]
-    folder: int  # its place in `TrainingSet.folders`, where its copies follow it
+    folder: int  # its place in `TrainingSet.folders`, where its copies follow it, and then the same at each speed
 
     @property
     def rows(self) -> np.ndarray:
         return self.first_row + self.own_rows
 
+    def folder_at(self, speed_index: int) -> int:
+        return self.folder + speed_index * (1 + len(self.copies))
 
-def _number_speakers(sets: Sequence[WeightedSet]) -> np.ndarray:
-    """Each set has speakers of its own, since two corpora may well use one name for different people."""
-    numbers, count = [], 0
+
+def _number_speakers(sets: Sequence[WeightedSet]) -> tuple[np.ndarray, list[tuple[str, str]]]:
+    """Each utterance's speaker number, and each number's set and name.
+
+    Each set has speakers of its own, since two corpora may well use one name for different people.
+    """
+    numbers = []
+    speakers: list[tuple[str, str]] = []
     for source in sets:
         names = source.data.column("utt2spk")
         bona_fide_names = pc.unique(names.filter(~source.data.spoofed)).sort()
         own_numbers = find(names, bona_fide_names)
-        numbers.append(np.where(own_numbers < 0, NO_SPEAKER, own_numbers + count))
-        count += len(bona_fide_names)
-    return np.concatenate(numbers)
+        numbers.append(np.where(own_numbers < 0, NO_SPEAKER, own_numbers + len(speakers)))
+        speakers += [(source.name, name) for name in bona_fide_names.to_pylist()]
+    return np.concatenate(numbers), speakers
 
 
 class TrainingSet:
@@ -101,6 +124,7 @@ class TrainingSet:
 
     The speakers who have bona fide speech are numbered from 0. `claimed_speakers` has that number for spoofs too, and
     `speakers`, which labels the speaker loss, only for bona fide speech. Both have NO_SPEAKER elsewhere.
+    The speaker loss's `classes` are all speakers at the original speed, and then all at each other speed.
     """
 
     def __init__(self, sets: Sequence[WeightedSet], config: Config) -> None:
@@ -113,7 +137,9 @@ class TrainingSet:
             )
 
         is_cm = config.task == "cm"
-        self.claimed_speakers = np.full(len(self.spoofed), NO_SPEAKER) if is_cm else _number_speakers(sets)
+        self.claimed_speakers, names = (np.full(len(self.spoofed), NO_SPEAKER), []) if is_cm else _number_speakers(sets)
+        self.speeds = [1.0, *config.training.speeds]
+        self.classes = [SpeakerClass(*name, speed) for speed in self.speeds for name in names]
         self.speakers = np.where(self.spoofed, NO_SPEAKER, self.claimed_speakers)
         self.speaker_count = int(self.speakers.max()) + 1
         if not is_cm and self.speaker_count < 2:
@@ -132,8 +158,9 @@ class TrainingSet:
         augmentations = sorted(config.training.augment.items())
         all_copies = [Copies.read(data, kind, probability) for kind, probability in augmentations if probability]
         self.parts.append(Part(source, first_row, own_rows, all_copies, len(self.folders)))
-        self.folders.append(Folder(data, own_rows, source))
-        self.folders += [Folder(copies.data, copies.rows, source) for copies in all_copies]
+        for speed in self.speeds:
+            self.folders.append(Folder(data, own_rows, source, speed))
+            self.folders += [Folder(copies.data, copies.rows, source, speed) for copies in all_copies]
 
     def balanced_weights(self) -> tuple[float, float]:
         """The weights of bona fide and spoofed speech that make the two classes count equally, as they are drawn."""
@@ -147,21 +174,30 @@ class TrainingSet:
         folder = self.folders[version.folder]
         return folder.source.prefix + folder.data.ids[version.row].as_py()
 
-    def original(self, row: int) -> Version:
+    def original(self, row: int, speed_index: int = 0) -> Version:
         part = self._part_of(row)
-        return Version(part.folder, int(row - part.first_row))
+        return Version(part.folder_at(speed_index), int(row - part.first_row))
+
+    def class_of(self, row: int, version: Version) -> int:
+        """The label for the speaker loss."""
+        speaker = int(self.speakers[row])
+        speed_index = self.speeds.index(self.folders[version.folder].speed)
+        return speaker if speaker == NO_SPEAKER else speaker + speed_index * self.speaker_count
 
     def versions(self, row: int) -> list[Version]:
-        """The utterance and all its copies."""
-        original = self.original(row)
-        versions = [original]
-        for folder, copies in enumerate(self._part_of(row).copies, start=original.folder + 1):
-            versions += [Version(folder, int(copy)) for copy in copies.of(original.row)]
+        """The utterance and all its copies, at every speed."""
+        versions = []
+        for speed_index in range(len(self.speeds)):
+            original = self.original(row, speed_index)
+            versions.append(original)
+            for folder, copies in enumerate(self._part_of(row).copies, start=original.folder + 1):
+                versions += [Version(folder, int(copy)) for copy in copies.of(original.row)]
         return versions
 
     def draw_version(self, row: int, rng: np.random.Generator) -> Version:
         """The utterance or a copy. The label plays no part, so that no augmentation can tell the classes apart."""
-        original = self.original(row)
+        speed_index = int(rng.integers(len(self.speeds))) if len(self.speeds) > 1 else 0
+        original = self.original(row, speed_index)
         chance = rng.random()
         for folder, copies in enumerate(self._part_of(row).copies, start=original.folder + 1):
             chance -= copies.probability

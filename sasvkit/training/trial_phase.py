@@ -81,6 +81,7 @@ def trial_phase(
         validate=lambda: Validation.of({source: measure(source) for source in dev_sets}),
         epochs=training.epochs,
         batch_size=training.batch_size,
+        accumulation=training.accumulation,
         ramp=training.ramp,
         lr=training.lr,
         epoch_size=training.epoch_size,

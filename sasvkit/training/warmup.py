@@ -16,7 +16,7 @@ from sasvkit.training.training_set import TrainingSet
 
 
 def rows_that_fit(train: TrainingSet, entries: int, seed: int) -> np.ndarray:
-    """Random training rows that, with their augmented copies, need at most so many cache entries.
+    """Random training rows that, with their copies and at all speeds, need at most so many cache entries.
 
     The sets take turns in proportion to their draws, so that a large one cannot crowd out a small one.
     """
@@ -28,7 +28,7 @@ def rows_that_fit(train: TrainingSet, entries: int, seed: int) -> np.ndarray:
         for copies in part.copies:
             entries_per_row += np.diff(copies.starts)[own_rows]
         rows.append(part.first_row + own_rows)
-        needs.append(entries_per_row)
+        needs.append(entries_per_row * len(train.speeds))
         turns.append(np.linspace(0, 1 / part.source.weight, len(own_rows), endpoint=False))
     order = np.argsort(np.concatenate(turns), kind="stable")
     fits = np.concatenate(needs)[order].cumsum() <= entries
@@ -79,7 +79,8 @@ class CachedExamples:
         frames = layers.shape[1]
         kept_frames = max(round(frames * self.crop), 2)
         start = rng.integers(frames - kept_frames + 1)
-        return Example(name, layers[:, start : start + kept_frames], self.train.speakers[row], self.train.spoofed[row])
+        stretch = layers[:, start : start + kept_frames]
+        return Example(name, stretch, self.train.class_of(row, version), self.train.spoofed[row])
 
     def collate(self, values: Sequence[np.ndarray]) -> Tensor:
         return _stack(values)

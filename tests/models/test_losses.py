@@ -3,7 +3,10 @@ import math
 import pytest
 import torch
 
-from sasvkit.models.losses import ArcFace, Objective
+from sasvkit.base.config import OcSoftmaxConfig
+from sasvkit.models.losses import ArcFace, Objective, OwnSpeakerLoss
+from sasvkit.models.network import logit_difference
+from sasvkit.models.oc_softmax import OcSoftmax, OneClassClassifier
 
 
 def equation_8(embedding, prototypes, speaker, margin=0.3, scale=30):
@@ -48,3 +51,34 @@ def test_the_objective_adds_weighted_cross_entropy_to_the_speaker_loss():
     assert loss(None, logits) == pytest.approx(cross_entropy, rel=1e-5)
     assert loss(speaker_loss, None) == pytest.approx(arcface, rel=1e-4)
     assert loss(speaker_loss, logits) == pytest.approx(arcface + cross_entropy, rel=1e-4)
+
+
+def test_sub_centre_arcface_is_equation_8_on_each_speakers_nearest_centre():
+    loss, embeddings = ArcFace(8, 3, margin=0.3, scale=30, sub_centres=4), torch.randn(5, 8)
+    speakers, terms = [0, 1, 2, 1, 0], []
+    for embedding, speaker in zip(embeddings, speakers):
+        nearest = [
+            max(own, key=lambda it: torch.cosine_similarity(it, embedding, dim=0)) for own in loss.prototypes.split(4)
+        ]
+        terms.append(equation_8(embedding, torch.stack(nearest), speaker))
+    assert loss(embeddings, torch.tensor(speakers)).item() == pytest.approx(sum(terms) / 5, rel=1e-4)
+
+
+def test_oc_softmax_is_the_papers_loss_and_scores_by_the_cosine():
+    classifier, embeddings, classes = OneClassClassifier(8, OcSoftmaxConfig()), torch.randn(4, 8), [0, 1, 1, 0]
+    embeddings[1::2] += 8 * classifier.direction.detach()  # one of each class lies near the bona fide direction
+    cosines = torch.cosine_similarity(embeddings, classifier.direction[None]).tolist()
+    terms = [math.log1p(math.exp(20 * ((0.9, 0.2)[y] - cosine) * (-1) ** y)) for cosine, y in zip(cosines, classes)]
+    logits = classifier(embeddings)
+    loss = Objective(None, (3, 1), OcSoftmax(OcSoftmaxConfig()))(embeddings, logits, None, torch.tensor(classes))
+    assert loss.item() == pytest.approx((3 * terms[0] + terms[1] + terms[2] + 3 * terms[3]) / 8, rel=1e-5)
+    assert logit_difference(logits).tolist() == pytest.approx([20 * (cosine - 0.55) for cosine in cosines], abs=1e-4)
+
+
+def test_an_own_speaker_loss_sees_no_spoofs_and_gets_a_gradient_without_any_speaker():
+    inner, embeddings = ArcFace(8, 3, margin=0.3, scale=30), torch.randn(3, 8)
+    inner.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[1].tolist()))
+    loss, seen = OwnSpeakerLoss("mine:Loss", inner), []
+    loss(embeddings, torch.tensor([2, -1, 0]))
+    loss(embeddings, torch.full((3,), -1)).backward()
+    assert seen == [[2, 0]] and not inner.prototypes.grad.any()

@@ -6,6 +6,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from sasvkit.base.records import TrainedRecord
+from sasvkit.kaldi.ark import read_ark
 from sasvkit.training.loop import Trainer
 from tests.support import run
 
@@ -34,3 +35,13 @@ def kill_after(steps, command):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
         patch.setattr(Trainer, "_compute_gradients", or_die)
         run(command)
+
+
+def embeddings(exp="exp", branch="asv", data="data/dev"):
+    """By utterance id."""
+    run("extract --exp", exp, "--branch", branch, data)
+    return dict(read_ark(Path(exp, branch, Path(data).name, "embeddings.ark")))
+
+
+def file_contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

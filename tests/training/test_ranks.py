@@ -41,7 +41,7 @@ main()
 """
 
 
-def step_on_16_clips(task, shard):
+def step_on_16_clips(task, shard, parts=1):
     """The loss, gradients and running statistics after this shard's part of one batch, without random layers."""
     torch.manual_seed(0)
     config = load_config(task, None, ["model={dropout: 0, dsu: 0, embedding: 8, prompts: {regular: 0, wavelet: 0}}"])
@@ -53,24 +53,25 @@ def step_on_16_clips(task, shard):
     speakers = torch.tensor([0, 1, -1, -1, 2, -1, -1, -1, 1, -1, -1, -1, -1, -1, -1, -1])[shard.share]
     layers = torch.randn(2, 16, 5, 8)[:, shard.share]
     model = ranks.averaging_gradients(learner)
-    loss = model(lambda: layers, speakers, (speakers < 0).long())
+    *earlier, last = [part.unbind for part in layers.chunk(parts, dim=1)]
+    loss = model(last, speakers, (speakers < 0).long(), earlier)
     loss.backward()
     gradients = {name: weight.grad for name, weight in learner.named_parameters()}
     return {"loss": loss.detach(), **gradients, **dict(learner.branch.head.named_buffers())}
 
 
-def one_of_four_ranks(rank, task):
+def one_of_four_ranks(rank, task, parts):
     store = torch.distributed.FileStore("store", 4)
     torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=4)
-    torch.save(step_on_16_clips(task, Shard(rank, 4)), f"rank{rank}")
+    torch.save(step_on_16_clips(task, Shard(rank, 4), parts), f"rank{rank}")
     torch.distributed.barrier()
 
 
-@pytest.mark.parametrize("task", ["asv", "cm", "sasv"])
-def test_four_ranks_of_four_clips_give_the_gradient_of_one_batch_of_16(task, monkeypatch):
+@pytest.mark.parametrize(("task", "parts"), [("asv", 1), ("cm", 1), ("sasv", 1), ("sasv", 2)])
+def test_four_ranks_of_four_clips_give_the_gradient_of_one_batch_of_16(task, parts, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     expected = step_on_16_clips(task, WHOLE)
-    torch.multiprocessing.start_processes(one_of_four_ranks, (task,), nprocs=4, start_method="fork")
+    torch.multiprocessing.start_processes(one_of_four_ranks, (task, parts), nprocs=4, start_method="fork")
     for rank in range(4):
         torch.testing.assert_close(torch.load(f"rank{rank}"), expected, atol=1e-4, rtol=1e-4)
 
@@ -96,6 +97,16 @@ def test_one_failing_rank_stops_all_and_five_utterances_train_over_two(training)
     assert not Path("exp/cm/weights.safetensors").exists()
     shell(f"{training} --branch cm")
     np.testing.assert_equal(load_file("rank0"), load_file("rank1"))
+
+
+@pytest.mark.slow
+def test_ranks_fine_tune_together(training, config):
+    run("train-branch --exp source --branch asv --config", config, "--set training.epochs=1 --set training.unfreeze=2")
+    options = "init_from=source unfreeze=1 accumulation=2 batch_size=2 average=2 epochs=2 speeds=[1.1]"
+    settings = " ".join(f"--set 'training.{option}'" for option in options.split())
+    assert "8 from the source, and 8 from" in shell(f"{training} --branch asv {settings}").err
+    np.testing.assert_equal(load_file("rank0"), load_file("rank1"))
+    assert len(list(Path("exp/asv").glob("events.*"))) == 1
 
 
 def test_extraction_over_ranks_equals_one_process(finished):
