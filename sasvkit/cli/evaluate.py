@@ -171,5 +171,5 @@ def _print_comparisons(comparisons: Sequence["Comparison"], request: "Request", 
     results = [result for comparison in comparisons for result in comparison.results]
     _print(results, request, _listed(results) | comparison_json(comparisons) if as_json else None)
     if not as_json:
-        for table in comparison_tables(comparisons):
+        for table in comparison_tables(comparisons, request.metrics):
             table.show()

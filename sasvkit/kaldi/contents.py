@@ -24,6 +24,7 @@ from sasvkit.kaldi.writing import Lists, grouped, write_lists
 
 FEATURES_STAMP = ".feats.json"
 _OTHER_LISTS = ("spk2utt", "enroll", "trials")
+_NOT_MISSED = (".ark", ".ark.index", "augment.json")  # lists point at the arks, and the record is of the source alone
 
 
 class KeyedBy(Enum):
@@ -169,7 +170,7 @@ class Contents:
         for name, listed in lists.items():
             if keyed_by(name) is KeyedBy.UTTERANCE:
                 _require_utterances(data, name, listed)
-        others = [name for name in files if not _is_list(name) and not name.endswith((".ark", ".ark.index"))]
+        others = [name for name in files if not _is_list(name) and not name.endswith(_NOT_MISSED)]
         if others:
             log(f"{data.path}: {len(others)} files are no known lists and are not copied ({first_few(others)}).")
         enrolments = _read_enrolments(data) if data.has("enroll") else None

@@ -88,13 +88,23 @@ def _verdict(low: float, high: float) -> str:
     return "worse" if low > 0 else "no clear difference"
 
 
-def _difference_table(title: str, name: str, contrasts: Sequence[Contrast], resampled: str) -> TextTable:
+def _shown_keys(comparisons: Sequence[Comparison], metrics: Sequence[str]) -> list[str]:
+    hidden = {"min_adcf"} if metrics and "adcf" not in metrics else set()
+    if all(result.scored.is_cm for each in comparisons for result in each.results):
+        hidden |= {"sasv_eer", "sv_eer"}  # a CM tells no speakers apart, so these would differ only by chance
+    return [key for key in COMPARED_KEYS if key not in hidden]
+
+
+def _difference_table(
+    title: str, name: str, contrasts: Sequence[Contrast], keys: Sequence[str], resampled: str
+) -> TextTable:
     rows = []
     notes = [HOW_TO_READ.format(resampled)]
     for contrast in contrasts:
-        for key, observed in contrast.difference.observed.items():
+        observed = contrast.difference.observed
+        for key in [key for key in keys if key in observed]:
             row = [contrast.later.name, contrast.first.name, contrast.later.set, LABELS[key]]
-            row.append(format_difference(observed, key))
+            row.append(format_difference(observed[key], key))
             if interval := contrast.difference.intervals.get(key):
                 row += [*(format_difference(bound, key) for bound in interval), _verdict(*interval)]
             else:
@@ -105,9 +115,9 @@ def _difference_table(title: str, name: str, contrasts: Sequence[Contrast], resa
     return TextTable(title, headers, rows, notes, name)
 
 
-def _seed_table(systems: Sequence[Runs]) -> TextTable:
+def _seed_table(systems: Sequence[Runs], shown: Sequence[str]) -> TextTable:
     figures = [(means(system.runs), deviations(system.runs)) for system in systems]
-    keys = [key for key in COMPARED_KEYS if any(key in mean for mean, _ in figures)]
+    keys = [key for key in shown if any(key in mean for mean, _ in figures)]
     rows, notes = [], []
     for system, (mean, deviation) in zip(systems, figures):
         row = [system.name, system.set, str(len(system.results))]
@@ -121,15 +131,17 @@ def _seed_table(systems: Sequence[Runs]) -> TextTable:
     return TextTable("Mean and standard deviation over seeds", headers, rows, list(dict.fromkeys(notes)), "seeds")
 
 
-def comparison_tables(comparisons: Sequence[Comparison]) -> list[TextTable]:
+def comparison_tables(comparisons: Sequence[Comparison], metrics: Sequence[str] = ()) -> list[TextTable]:
+    """No `metrics` means all."""
+    keys = _shown_keys(comparisons, metrics)
     differences = [contrast for each in comparisons for contrast in each.differences]
     repeated = [system for each in comparisons for system in each.repeated]
     mean_differences = [contrast for each in comparisons for contrast in each.mean_differences]
     tables = [
-        _difference_table("Each system minus the first", "differences", differences, "speakers"),
-        _seed_table(repeated),
+        _difference_table("Each system minus the first", "differences", differences, keys, "speakers"),
+        _seed_table(repeated, keys),
         _difference_table(
-            "Each mean over seeds minus the first", "mean-differences", mean_differences, "speakers and runs"
+            "Each mean over seeds minus the first", "mean-differences", mean_differences, keys, "speakers and runs"
         ),
     ]
     return [table for table in tables if table.rows]

@@ -27,6 +27,8 @@ def _by_epoch(quantity: str, history: Sequence[EpochResult], lines: Mapping[str,
     if warm_up_epochs:
         entries.append((axes.axvspan(0.5, warm_up_epochs + 0.5, color="0.93", zorder=0), "warm-up"))
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    axes.update_datalim([(1, 0)])  # so that the margin above the curve is a share of the whole height
+    axes.autoscale_view()
     axes.set_ylim(bottom=min(axes.dataLim.y0, 0))
     add_legend(axes, entries)
     return quantity, figure

@@ -18,6 +18,7 @@ def table(name, report="report"):
     return list(csv.DictReader(lines(f"{report}/tables/sasvkit-{name}.csv")))
 
 
+@pytest.mark.slow
 def test_the_report_of_a_score_file():
     MADE.write_trial_scores("scores", MADE.asv)
     MADE.write_key("data/trials")

@@ -134,6 +134,9 @@ def test_experiments_are_compared_on_each_common_set_and_left_unchanged():
     [difference] = outcome.json["differences"]
     assert (difference["system"], difference["set"]) == ("other/cm", "dev") and difference["cm_eer"][0] > 0.5
     assert "Left out eval: other has no current scores of cm" in outcome.err
+    shown = run(both.replace("--json", "--metric eer"), "--branch cm --cost-model asvspoof5").out
+    differences = shown.split("minus the first")[1]
+    assert "CM-EER" in differences and "SV-EER" not in differences and "a-DCF" not in differences
 
 
 @pytest.mark.slow

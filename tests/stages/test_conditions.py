@@ -73,6 +73,7 @@ def test_many_numbers_go_into_quartiles_or_given_ranges_in_their_order():
     assert len(sizes("id")) == 40
 
 
+@pytest.mark.slow
 def test_durations_come_from_a_list_or_segments_or_the_audio():
     short, long = save("short.flac", voice(1, 1, samples=8000)), save("long.mp3", voice(1, 1, samples=40000))
     write("wav.scp", *(f"{name} {long if number % 4 else short}" for number, name in enumerate(MADE.utterances)))
