@@ -50,6 +50,7 @@ def _draw_boundaries(axes: Axes, fusion: Fusion, asv: np.ndarray, cm: np.ndarray
 
 def _score_plane(asv: np.ndarray, cm: np.ndarray, labels: np.ndarray, fusion: Fusion | None) -> Figure:
     figure, axes = new_plot("ASV score", "CM score")
+    axes.use_sticky_edges = False  # or the boundaries' grid would put a saturated CM's scores on the frame
     rng = np.random.default_rng(0)
     for label in (NONTARGET, SPOOF, TARGET):
         rows = rng.permutation(np.flatnonzero(labels == label))[:POINTS_PER_CLASS]
