@@ -67,10 +67,8 @@ def test_the_manual_with_a_copy_installed_outside_the_checkout(source, checkout,
     path = f"{Path('env/bin').resolve()}:{ENVIRONMENT['PATH']}"
     assert "/env/" in shell("python -c 'import sasvkit; print(sasvkit.__file__)'", PATH=path).out
     assert "layers: 8" in shell("sasvkit config --config cpu.yaml", PATH=path).out
-    pages = (
-        ["tutorial", "commands", "pretrained", "fusion", "evaluation", "using", "speakers"]
-        if source == "wheel"
-        else ["tutorial"]
-    )
+    pages = ["tutorial"]
+    if source == "wheel":
+        pages += ["commands", "pretrained", "fusion", "evaluation", "research", "using", "speakers"]
     shown = "".join(shell(example, PATH=path).out for page in pages for example in examples(f"docs/{page}.md"))
     assert "same speaker" in shown and "exit status 1" in shown
