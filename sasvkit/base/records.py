@@ -101,7 +101,7 @@ class ListsStamp(Record):
     """.lists.json: the digests under which each list counts as sasvkit's own, and may be replaced."""
 
     digests: dict[str, list[str]] = {}
-    origin: str | None = None  # what a set for a countermeasure alone was prepared from
+    origin: str | None = None  # what a set for a CM alone, or one made of other sets, came from
 
 
 class SplitRecord(Record):
