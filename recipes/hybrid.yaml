@@ -13,3 +13,6 @@ cm:
     augment: {acoustic: 0.3, transmission: 0.3}
     epochs: 0
     warmup: {epochs: 20, lr: 1e-4}
+system:
+  # This CM scores other microphones' genuine speech lower than dev's, so its gate leaves them more room.
+  genuine_rejected: 0.005

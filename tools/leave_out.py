@@ -1,11 +1,10 @@
 """Compare linear CMs on corpora and attacks that are left out of training in turn. Prints a Markdown table.
 
 Run it in the folder that holds data/, on an experiment whose CM has the head `statistics`. It trains on the statistics
-of the warm-up cache, so a fit takes seconds. It reads only that CM's training and dev sets, and those of `--genuine`.
+of the warm-up cache, so a fit takes seconds. It reads only that CM's training and dev sets.
 """
 
 import argparse
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from torch.nn import functional as F
 
 from sasvkit.base.config import Config
 from sasvkit.base.parallel import WHOLE
-from sasvkit.base.records import WantedRates
 from sasvkit.branches.networks import load_network
 from sasvkit.experiment.folder import Experiment
 from sasvkit.fusion.gate import gate_rejecting
@@ -81,14 +79,11 @@ class Study:
                 ]
         return Examples(torch.cat(statistics), *map(np.array, zip(*facts)))
 
-    def groups(self, attacks: list[str]) -> Iterator[tuple[str, np.ndarray]]:
-        """The name and the mask (M,) of each further corpus, and of each of the attacks."""
-        for corpus in list(dict.fromkeys(self.examples.corpora))[1:]:
-            yield corpus, self.examples.corpora == corpus
-        for attack in attacks:
-            yield attack, self.examples.attacks == attack
+    def group(self, names: list[str]) -> np.ndarray:
+        """The examples (M,) of the named sets and attacks."""
+        return np.isin(self.examples.corpora, names) | np.isin(self.examples.attacks, names)
 
-    def fit(self, layers: slice, kept: np.ndarray) -> "torch.nn.Module":
+    def fit(self, layers: slice, kept: np.ndarray) -> torch.nn.Module:
         """The recipe's warm-up on the `kept` examples. The model maps statistics (B, layers, 2D) to logits (B, 2)."""
         torch.manual_seed(0)
         training, warmup = self.config.training, self.config.training.warmup
@@ -109,42 +104,41 @@ class Study:
             adamw.step()
         return model.eval().requires_grad_(False)
 
-    def left_out_eer(self, layers: slice, group: np.ndarray) -> float:
-        """The group's spoofs against its own genuine speech or, if it has none, against dev's."""
+    def left_out(self, layers: slice, group: np.ndarray, shares: list[float]) -> list[str]:
+        """The group's EER and, for a gate at each share, how much of its genuine speech and of its spoofs passes.
+
+        Dev's genuine speech stands in for that of a group which has none.
+        """
         model, examples = self.fit(layers, ~group), self.examples
         tested = group & ~examples.is_copy
         genuine = examples.statistics[tested & ~examples.spoofed]
-        classes = genuine if len(genuine) else self.dev_genuine, examples.statistics[tested & examples.spoofed]
-        eer, _ = equal_error_point(*(logit_difference(model(own[:, layers])).numpy() for own in classes))
-        return eer
-
-    def gated_shares(self, layers: slice, genuine_sets: list[Tensor]) -> list[float]:
-        """With nothing left out, the share of each set that fails the default gate."""
-        model = self.fit(layers, np.ones(len(self.examples.draws), bool))
-        dev, *others = (logit_difference(model(own[:, layers])).numpy() for own in [self.dev_genuine, *genuine_sets])
-        gate = gate_rejecting(dev, WantedRates().genuine)
-        return [float(np.mean(scores <= gate)) for scores in others]
+        sets = (
+            self.dev_genuine,
+            genuine if len(genuine) else self.dev_genuine,
+            examples.statistics[tested & examples.spoofed],
+        )
+        dev, *classes = (logit_difference(model(own[:, layers])).numpy() for own in sets)
+        eer, _ = equal_error_point(*classes)
+        gates = [gate_rejecting(dev, share) for share in shares]
+        return [f"{eer:.1%}", *(" and ".join(f"{np.mean(own > gate):.0%}" for own in classes) for gate in gates)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--exp", type=Path, default=Path("exp"))
     parser.add_argument("--branch", default="cm")
-    parser.add_argument("--layers", nargs="+", default=["1-8", "4-8", "5-6", "7-8"], help="ranges, counted from 1")
-    parser.add_argument("--attacks", nargs="*", default=[], help="to leave out, besides each further corpus")
-    parser.add_argument("--genuine", nargs="*", type=Path, default=[], help="data directories of other genuine speech")
+    parser.add_argument("--layers", nargs="+", default=["1-4", "1-8", "4-8"], help="ranges, counted from 1")
+    parser.add_argument("--without", nargs="+", required=True, help="sets or attacks; A+B leaves out both at once")
+    parser.add_argument("--gates", nargs="*", type=float, default=[0.03, 0.005], help="shares of genuine dev speech")
     options = parser.parse_args()
     study = Study(Experiment(options.exp), options.branch)
-    groups = dict(study.groups(options.attacks))
-    genuine_sets = [study.statistics(DataDir.read(path)) for path in options.genuine]
-    columns = [*(f"EER without {name}" for name in groups), *(f"{path.name} gated" for path in options.genuine)]
-    print_heading("Left out in turn", "Layers", *columns)
+    passing = [f"Genuine and spoofs past a gate of {share:.1%}" for share in options.gates]
+    print_heading("Left out in turn", "Layers", "Without", "EER", *passing)
     for text in options.layers:
         first, last = map(int, text.split("-"))
-        layers = slice(first - 1, last)
-        shares = [study.left_out_eer(layers, group) for group in groups.values()]
-        shares += study.gated_shares(layers, genuine_sets)
-        print_row(text, *(f"{share:.1%}" for share in shares))
+        for names in options.without:
+            group = study.group(names.split("+"))
+            print_row(text, names, *study.left_out(slice(first - 1, last), group, options.gates))
 
 
 if __name__ == "__main__":

@@ -227,6 +227,7 @@ class SystemConfig(Section):
     branches: list[str] = ["asv", "cm"]
     fusion: str = "product"
     as_norm: NonNegativeInt = 0
+    genuine_rejected: float | None = None
 
 
 class CorpusConfig(Section):

@@ -467,6 +467,7 @@ class Choices(Record):
     sets_by_branch: dict[str, TrainingSets] = {}
     next_as_norm: int | None = None
     next_method: str | None = None
+    next_genuine_rejected: float | None = None
 
 
 # Fusion

@@ -47,6 +47,9 @@ class ExperimentJob(Job):
         self._check_tasks()
         self.method = self._choose_method(method)
         self.costs = costs or (self.stored.costs if self.stored else DEFAULT_COSTS)
+        self.next_gate = experiment.choices.next_genuine_rejected
+        if self.next_gate:
+            rates = {"genuine": self.next_gate} | rates
         self.rates = wanted_rates(rates, self.stored.rates if self.stored else None)
 
         stored_dev = self.stored.dev.name if self.stored else None
@@ -177,9 +180,9 @@ class ExperimentJob(Job):
                 fusion.write(self.experiment.fusion_path)
             for name, scores in fused.items():
                 written += self._store_set(fusion, name, scores, format_name)
-        if self.next_method:
+        if self.next_method or self.next_gate:
             with self.experiment.changing_choices() as choices:
-                choices.next_method = None
+                choices.next_method = choices.next_genuine_rejected = None
         return written
 
     def _store_set(self, fusion: Fusion, name: str, fused: Fused, format_name: str) -> list[Path]:

@@ -188,7 +188,7 @@ def _plan_later_stages(plan: Plan, run: RecipeRun, experiment: Experiment, syste
 
 
 def _ask_later_stages(run: RecipeRun, experiment: Experiment, stored: StoredSettings, system: SystemConfig) -> None:
-    """A rule or a cohort that the user has chosen by hand stays, unless the settings ask for one anew."""
+    """A rule, a rate or a cohort that the user has chosen by hand stays, unless the settings ask anew."""
     earlier_settings = stored.read()
     earlier = earlier_settings.config("asv").system if earlier_settings else None
     is_new = not experiment.fusion_path.is_file() and earlier is None
@@ -201,6 +201,8 @@ def _ask_later_stages(run: RecipeRun, experiment: Experiment, stored: StoredSett
     with experiment.changing_choices() as choices:
         if is_asked("fusion"):
             choices.next_method = system.fusion if list(branch_tasks(system).values())[-1] != "sasv" else None
+        if is_asked("genuine_rejected"):
+            choices.next_genuine_rejected = system.genuine_rejected
         if is_asked("as_norm"):
             choices.next_as_norm = system.as_norm
 

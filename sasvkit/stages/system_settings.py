@@ -7,6 +7,7 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import Task
 from sasvkit.experiment.folder import check_branch_name
 from sasvkit.fusion.rules import rule_named
+from sasvkit.fusion.thresholds import RATE_RANGE
 
 TASKS = get_args(Task)
 
@@ -36,6 +37,9 @@ def branch_tasks(system: SystemConfig) -> dict[str, Task]:
 
 def check_system(system: SystemConfig) -> None:
     tasks = branch_tasks(system)
+    lowest, highest = RATE_RANGE
+    if system.genuine_rejected is not None and not lowest <= system.genuine_rejected <= highest:
+        raise SasvkitError(f"system.genuine_rejected must be from {lowest:f} to {highest}; give a fraction, as 0.01.")
     try:
         rule = rule_named(system.fusion)
     except SasvkitError as error:

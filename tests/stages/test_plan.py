@@ -162,3 +162,12 @@ def test_mistakes_in_corpora_are_named(assignment, message):
 def test_the_choice_to_compile_reaches_stage_4():
     assert plan("--config mine.yaml")["compile_options"] == []
     assert plan("--set runtime.compile=false")["compile_options"] == ["--no-compile"]
+
+
+def test_a_recipes_gate_is_used_once_and_a_later_choice_stays():
+    plan("--config mine.yaml --set system.genuine_rejected=0.1")
+    assert run("fuse --json").json["rates"]["genuine"] == 0.1
+    run("fuse --genuine-rejected 0.02")
+    plan()
+    assert run("fuse --json").json["rates"]["genuine"] == 0.02
+    assert "must be from" in refusal(PLAN, "--exp exp --set system.genuine_rejected=3")

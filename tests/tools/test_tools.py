@@ -80,7 +80,7 @@ def test_the_robustness_table_counts_every_condition(finished):
 def test_a_linear_cm_is_tried_on_each_group_that_is_left_out(prepared, config):
     linear = "--set model.head=statistics --set model.layer_fusion=concatenate --set training.epochs=0"
     run("train-branch --branch cm --config", config, linear)
-    printed = shell("python -m tools.leave_out --layers 1-3 --attacks a01 --genuine data/dev", PYTHONPATH=str(ROOT))
-    heading, _, [layers, eer, _] = table_rows(printed.out)
-    assert heading == ["Layers", "EER without a01", "dev gated"]
-    assert layers == "1-3" and float(eer.rstrip("%")) < 20
+    printed = shell("python -m tools.leave_out --layers 1-3 --without a01 --gates 0.1", PYTHONPATH=str(ROOT))
+    _, _, [layers, without, eer, passing] = table_rows(printed.out)
+    assert (layers, without) == ("1-3", "a01") and float(eer.rstrip("%")) < 20
+    assert passing.startswith("92% and ")  # 11 of dev's 12
