@@ -37,7 +37,7 @@ def test_the_settings_page_has_every_key_with_its_default():
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
         titles = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.M)
-        assert not anchor or anchor in [title.lower().replace(" ", "-") for title in titles]
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
 @pytest.mark.slow
