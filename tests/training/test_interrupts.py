@@ -12,6 +12,14 @@ from tests.support import attempt, run
 from tests.training.support import weights
 
 
+@pytest.fixture(autouse=True)
+def _ctrl_c_interrupts():
+    """A shell starts its background jobs with the signal ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 class Finalised:
     def __init__(self, action):
         self.action = action
