@@ -166,7 +166,7 @@ def load_embedders(
     wanted: Sequence[TrainedFiles], others: Sequence[TrainedFiles], options: ModelOptions
 ) -> list[Embedder]:
     """One embedder for each set of branches that read the same windows through the same weights."""
-    runtime = Runtime.choose(options.device, options.precision, options.compile or False)
+    runtime = Runtime.choose(options.device, options.precision, options.compile)
     groups = group_by_backbone([*wanted, *(other for other in others if other.may_be_built(options.allow_code))])
     embedders: list[Embedder] = []
     for group in groups:

@@ -20,6 +20,7 @@ class Backbone(nn.Module):
     """
 
     info: BackboneInfo
+    can_be_recorded = False  # in a CUDA graph, for which no step may involve the CPU
 
     def embed(self, features: Tensor) -> Tensor:
         """Normalised log-mel frames (B, F, 80) or samples (B, S) → the first layer's input (B, T, D)."""

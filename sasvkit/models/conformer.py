@@ -148,6 +148,8 @@ def _prepare_prompts(layer: ConformerLayer, rows: Tensor) -> Prepared:
 
 
 class Conformer(Backbone):
+    can_be_recorded = True
+
     def __init__(self, shape: ConformerShape, depth: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(shape.feature_projection_input_dim, shape.layer_norm_eps)

@@ -3,12 +3,15 @@
 import torch
 from torch import Tensor
 
+from sasvkit.models.whole_batch import moments
+
 VARIANCE_FLOOR = 1e-6
 
 
 def _redraw(statistic: Tensor) -> Tensor:
     """(B, 1, D), with Gaussian noise that is as wide as the statistic's spread over the batch."""
-    spread = (statistic.var(0, keepdim=True) + VARIANCE_FLOOR).sqrt()
+    _, variance, count = moments(statistic)
+    spread = (variance * count / (count - 1) + VARIANCE_FLOOR).sqrt()
     return statistic + torch.randn_like(statistic) * spread
 
 

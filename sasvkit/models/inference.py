@@ -1,6 +1,6 @@
 """Runs networks over whole recordings: an embedding and a score for each window."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sasvkit.audio.windows import Windowing
+from sasvkit.base.config import HEADS
 from sasvkit.models.backbone import Backbone, Prepared, UnpromptedPass
+from sasvkit.models.cuda_graphs import Replayer
 from sasvkit.models.front_end import batch_windows
 from sasvkit.models.network import BranchNetwork, logit_difference
 from sasvkit.models.runtime import Runtime
@@ -18,6 +20,7 @@ from sasvkit.scoring.pooling import WindowOutputs
 # Samples in a batch of windows. A CPU is fastest while a layer's activations fit its cache.
 CPU_BATCH_SAMPLES = 260_000
 GPU_BATCH_SAMPLES = 4_200_000
+MOST_REPLAYED_WINDOWS = 16  # more keep a GPU busy without a CUDA graph
 
 
 def inference_batch_size(windowing: Windowing, runtime: Runtime) -> int:
@@ -52,24 +55,35 @@ class NetworkRunner:
         prompts: Mapping[str, list[Prepared]] | None = None,
     ) -> None:
         """`prompts` are each network's prepared prompts, for a backbone that cannot prepare them itself."""
-        self.networks = {name: network.to(runtime.device).eval() for name, network in networks.items()}
+        self.networks = {name: network.place(runtime).eval() for name, network in networks.items()}
         self.backbone = backbone
         self.runtime = runtime
         self.windowing = next(iter(networks.values())).windowing
         with torch.no_grad(), runtime.autocast():
             self.prompts = prompts or {name: network.prepare_prompts(backbone) for name, network in networks.items()}
+        has_own_head = any(network.config.model.head not in HEADS for network in networks.values())
+        can_be_recorded = backbone is not None and backbone.can_be_recorded and not has_own_head
+        self._replayer = Replayer(self.forward) if runtime.cuda_graphs and can_be_recorded else None
+
+    def forward(self, features: Tensor, names: Sequence[str]) -> list[tuple[Tensor, Tensor | None]]:
+        """Each named network's embeddings and logits."""
+        outputs = []
+        with self.runtime.autocast():
+            unprompted = UnpromptedPass(self.backbone, features) if self.backbone else None
+            for name in names:
+                network = self.networks[name]
+                layers = network.layer_outputs(unprompted, self.prompts[name]) if unprompted else [features]
+                outputs.append(network(layers))
+        return outputs
 
     def _run_batch(self, windows: list[np.ndarray], collectors: Mapping[str, OutputCollector]) -> None:
         batch = batch_windows(self.windowing, windows)
         if self.runtime.on_gpu:
             batch = batch.pin_memory()
         features = batch.features(self.runtime.device)
-        with self.runtime.autocast():
-            unprompted = UnpromptedPass(self.backbone, features) if self.backbone else None
-            for name, collector in collectors.items():
-                network = self.networks[name]
-                layers = network.layer_outputs(unprompted, self.prompts[name]) if unprompted else [features]
-                collector.add(*network(layers))
+        forward = self._replayer if self._replayer and len(windows) <= MOST_REPLAYED_WINDOWS else self.forward
+        for collector, outputs in zip(collectors.values(), forward(features, tuple(collectors))):
+            collector.add(*outputs)
 
     @torch.no_grad()
     def __call__(self, signals: Iterable[np.ndarray], names: Iterable[str] | None = None) -> dict[str, WindowOutputs]:

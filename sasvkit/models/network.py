@@ -8,8 +8,9 @@ The backbone is not part of it, so that several branches can share one. A forwar
     embeddings, logits = network(layers)
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +30,7 @@ from sasvkit.models.oc_softmax import OneClassClassifier
 from sasvkit.models.prompts import Prompts
 from sasvkit.models.runtime import Runtime
 from sasvkit.models.tuned_weights import TunedWeights, first_unfrozen_stage
+from sasvkit.models.whole_batch import shared_draw, whole_batch_norms
 
 
 def logit_difference(logits: Tensor) -> Tensor:
@@ -71,6 +73,7 @@ class BranchNetwork(nn.Module):
 
         self.head = build_head(model, fused_width(model, self.depth, self.width), allow_code)
         self.fusion = build_layer_fusion(model, self.depth, self.width, self.head.streams)
+        self._compiled_fusion: Callable[[list[Tensor]], list[Tensor]] | None = None
         self.classifier = _build_classifier(config, self.head.size)
         self.prompts = Prompts(model.prompts, prompted_layers, self.width) if prompted_layers else None
         self.tuned: TunedWeights | None = None
@@ -89,11 +92,20 @@ class BranchNetwork(nn.Module):
             own.compile_layers()
         return own
 
-    def prepare_prompts(self, backbone: Backbone | None) -> list[Prepared]:
-        """The work on each layer's prompts that needs no audio: once a step in training, once a load in inference."""
+    def place(self, runtime: Runtime) -> Self:
+        """Move to the runtime's device."""
+        if runtime.compiled:  # or the fusion reads and writes the frames several times for each layer
+            self._compiled_fusion = torch.compile(self.fusion.forward)
+        return self.to(runtime.device)
+
+    def prepare_prompts(self, backbone: Backbone | None, prompts: Tensor | None = None) -> list[Prepared]:
+        """The work on each layer's prompts that needs no audio: once a step in training, once a load in inference.
+
+        `prompts` (layers, P, D) stand in for the network's own.
+        """
         if self.prompts is None or backbone is None:
             return []
-        by_layer = enumerate(self.prompts(), start=self.unprompted_layers)
+        by_layer = enumerate(self.prompts() if prompts is None else prompts, start=self.unprompted_layers)
         return [backbone.prepare_prompts(index, rows[None]) for index, rows in by_layer]
 
     def layer_outputs(
@@ -128,11 +140,11 @@ class BranchNetwork(nn.Module):
 
     def pool(self, layers: Iterable[Tensor]) -> Tensor:
         """The layers' outputs (B, T, D) → one vector for each window (B, any width), in fp32."""
-        streams = self.fusion(layers)
-        batch_size = len(streams[0])
-        if self.training and batch_size > 1 and torch.rand(()) < self.config.model.dsu:
-            streams = [dsu(stream) for stream in streams]
-        with self._running_head():
+        streams = self._compiled_fusion(list(layers)) if self._compiled_fusion else self.fusion(layers)
+        if self.training and self.config.model.dsu and len(streams[0]) > 1:
+            is_shifted = shared_draw(streams[0].device) < self.config.model.dsu
+            streams = [dsu(stream).where(is_shifted, stream) for stream in streams]
+        with self._running_head(), whole_batch_norms():
             return self.head.pool(streams).float()
 
     def embed(self, pooled: Tensor) -> tuple[Tensor, Tensor | None]:

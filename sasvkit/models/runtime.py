@@ -51,10 +51,14 @@ class Runtime:
     device: torch.device
     precision: str = "fp32"  # fp32, bf16 or int8
     compiled: bool = False
+    cuda_graphs: bool = False
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto", compile: bool | str = False) -> "Runtime":
-        """`auto` means a GPU if there is one, with bf16 and compilation there, and exact eager fp32 on a CPU."""
+    def choose(cls, device: str = "auto", precision: str = "auto", compile: bool | str | None = False) -> "Runtime":
+        """`auto` means a GPU if there is one, with bf16 and compilation there, and exact eager fp32 on a CPU.
+
+        A GPU also uses CUDA graphs unless `compile` is False. With None it uses them without compiling.
+        """
         if precision == "int8":
             if device not in ("auto", "cpu"):
                 raise SasvkitError("int8 runs on the CPU only; leave out --device.")
@@ -66,7 +70,9 @@ class Runtime:
             precision = "bf16" if on_modern_gpu else "fp32"
         if on_gpu and precision == "fp32":
             torch.backends.cudnn.allow_tf32 = False  # or cuDNN rounds fp32 convolutions to ten bits
-        return cls(chosen, precision, _should_compile(compile, on_gpu, on_modern_gpu))
+        compiled = _should_compile(compile or False, on_gpu, on_modern_gpu)
+        cuda_graphs = on_gpu and bool(torch.version.cuda) and compile is not False
+        return cls(chosen, precision, compiled, cuda_graphs)
 
     @property
     def on_gpu(self) -> bool:

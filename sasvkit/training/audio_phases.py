@@ -1,13 +1,13 @@
 """The phases of a branch that hears audio: the head's warm-up on cached layers, then all weights together."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sasvkit.audio.signals import Signals
 from sasvkit.base.console import log, progress
@@ -15,8 +15,7 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.base.parallel import prefetch, reading_threads
 from sasvkit.base.records import Origin
 from sasvkit.kaldi.datadir import DataDir
-from sasvkit.models.backbone import Backbone, UnpromptedPass
-from sasvkit.models.front_end import WindowBatch
+from sasvkit.models.backbone import Backbone
 from sasvkit.models.inference import NetworkRunner
 from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
@@ -25,6 +24,7 @@ from sasvkit.training.dev_set import DevResult, DevSet, Validation
 from sasvkit.training.examples import AudioExamples
 from sasvkit.training.layer_cache import LayerCache
 from sasvkit.training.phase import Phase, PhaseBuilder
+from sasvkit.training.prompted_layers import prompted_layers
 from sasvkit.training.ranks import Ranks
 from sasvkit.training.skipping import Skipped
 from sasvkit.training.training_set import TrainingSet
@@ -33,19 +33,6 @@ from sasvkit.training.weighted_sets import WeightedSet
 
 # Rows of one dev set → the network's outputs for them.
 Embedder = Callable[[np.ndarray], Embedded]
-
-
-def prompted_layers(
-    network: BranchNetwork, backbone: Backbone | None, runtime: Runtime, batch: WindowBatch
-) -> Iterable[Tensor]:
-    """The backbone's layer outputs (B, T, D) under the network's prompts, with gradients."""
-    with torch.autocast(runtime.device.type, enabled=False):
-        features = batch.features(runtime.device)
-    if backbone is None:
-        return [features]
-    unprompted = UnpromptedPass(backbone, features)
-    prompts = network.prepare_prompts(backbone)
-    return network.layer_outputs(unprompted, prompts, save_memory=network.config.runtime.gradient_checkpointing)
 
 
 @dataclass
@@ -168,7 +155,7 @@ class AudioPhases:
         return Phase(
             name="training",
             examples=AudioExamples(self.train, self.network.windowing),
-            layers=partial(prompted_layers, self.network, self.backbone, self.runtime),
+            layers=prompted_layers(self.network, self.backbone, self.runtime),
             validate=partial(self._validate_all, embedders),
             epochs=training.epochs,
             batch_size=training.batch_size,

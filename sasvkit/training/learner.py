@@ -22,7 +22,7 @@ class Learner(nn.Module):
 
     def __init__(self, network: BranchNetwork, objective: Objective, runtime: Runtime, ranks: Ranks) -> None:
         super().__init__()
-        self.branch = network
+        self.branch = network.place(runtime)
         self.objective = objective
         self.runtime = runtime
         self.ranks = ranks

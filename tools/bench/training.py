@@ -13,8 +13,8 @@ from sasvkit.models.backbone import Backbone
 from sasvkit.models.front_end import batch_windows
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import ArcFace, Objective
-from sasvkit.training.audio_phases import prompted_layers
 from sasvkit.training.learner import Learner
+from sasvkit.training.prompted_layers import prompted_layers
 from sasvkit.training.ranks import Ranks
 from tools.bench.measure import print_heading, print_row, time_in_turn
 from tools.bench.stock import WINDOW
@@ -75,12 +75,14 @@ class Step:
         runtime = self.subject.runtime
         network = load_network(self.subject.experiment.branch(self.task))
         network.config.runtime.gradient_checkpointing = checkpointing
+        network.config.training.batch_size = len(self.audio)
         learner = Learner(network, self.objective, runtime, Ranks(WHOLE, runtime.device)).to(runtime.device)
+        layers = prompted_layers(network, backbone, runtime)
 
         def loss() -> Tensor:
             windows = [network.windowing.cover(clip)[0].values for clip in self.audio]
             batch = batch_windows(network.windowing, windows)
-            return learner(partial(prompted_layers, network, backbone, runtime, batch), self.labels, self.labels)
+            return learner(partial(layers, batch), self.labels, self.labels)
 
         return Contender(learner, loss)
 

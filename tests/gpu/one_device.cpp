@@ -1,0 +1,23 @@
+// A CPU build of torch refuses to touch a tensor on cuda:0 until it has been told of such a device. See pretend.py.
+#include <ATen/detail/CUDAHooksInterface.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+struct OneDevice : c10::impl::NoOpDeviceGuardImpl<c10::kCUDA> {
+  const c10::Device gpu{c10::kCUDA, 0};
+  const c10::Stream stream{c10::Stream::DEFAULT, gpu};
+  c10::Device getDevice() const override { return gpu; }
+  c10::Device exchangeDevice(c10::Device) const override { return gpu; }
+  c10::Stream getStream(c10::Device) const noexcept override { return stream; }
+  c10::Stream exchangeStream(c10::Stream) const noexcept override { return stream; }
+};
+C10_REGISTER_GUARD_IMPL(CUDA, OneDevice);
+
+namespace at {
+struct CUDAHooks : CUDAHooksInterface {
+  explicit CUDAHooks(CUDAHooksArgs) {}
+  void init() const override {}
+  bool isBuilt() const override { return true; }
+  bool hasPrimaryContext(DeviceIndex) const override { return true; }
+};
+REGISTER_CUDA_HOOKS(CUDAHooks);
+}  // namespace at
