@@ -2,7 +2,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install test test-all lint demo bench
+.PHONY: install test test-all test-gpu lint demo bench
 install: .venv/installed
 
 .venv/installed: pyproject.toml
@@ -16,6 +16,9 @@ test: install
 
 test-all: install
 	$(BIN)/pytest -n 2
+
+test-gpu: install
+	SASVKIT_TEST_GPU=1 $(BIN)/pytest -n 2 tests/gpu
 
 lint: install
 	$(BIN)/ruff check .

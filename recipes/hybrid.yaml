@@ -11,6 +11,7 @@ cm:
   model: {head: statistics, layer_fusion: concatenate, concatenated_layers: 5, embedding: 16, dropout: 0.3, dsu: 0}
   training:
     augment: {acoustic: 0.3, transmission: 0.3}
+    vocoded: 0.3
     epochs: 0
     warmup: {epochs: 20, lr: 1e-4}
 system:

@@ -13,6 +13,7 @@ Stages: 1 prepare, 2 extract and augment, 3 train or import, 4 score, 5 fuse, 6 
   --set KEY=VALUE    override a setting; may be repeated. For a further corpus for the CM:
                      --set 'corpora.NAME={path: PROTOCOL_OR_FOLDER, weight: 2}'
   --stage N, --stop-stage N
+  --dry-run          try every stage on a few utterances, and print the whole run's time, memory and disk
   --ngpu N           GPUs on each node; 0 for the CPU. Otherwise one GPU if there is one
   --nproc N          processes on each node, if not one for each GPU
   --nj N             jobs or threads in stage 2
@@ -25,9 +26,9 @@ Stages: 1 prepare, 2 extract and augment, 3 train or import, 4 score, 5 fuse, 6 
 
 The corpus is remembered, and each experiment keeps its settings: --set adds to them, and --config replaces them."
 # shellcheck disable=SC2034
-options="stage stop_stage corpus config set ngpu nproc nj features overwrite allow_code exp workdir ${base:+base}"
+options="stage stop_stage dry_run corpus config set ngpu nproc nj features overwrite allow_code exp workdir ${base:+base}"
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-stage=1 stop_stage=6 corpus='' config='' ngpu='' nproc='' overwrite=false allow_code=false
+stage=1 stop_stage=6 corpus='' config='' ngpu='' nproc='' overwrite=false allow_code=false dry_run=false
 exp=${SASVKIT_EXP:-} workdir=$recipe
 nj=''
 set=()
@@ -78,6 +79,15 @@ begins() {
 if [[ -n $ngpu && $ngpu != 0 && $backend == local ]] && ((stage <= 4 && stop_stage >= 3)); then
   (($(nvidia-smi -L 2>/dev/null | grep -c ^GPU) >= ngpu)) ||
     fail "--ngpu $ngpu, but nvidia-smi shows fewer GPUs here. Use --ngpu 0 --config recipes/hybrid.yaml on a CPU."
+fi
+
+if $dry_run; then
+  script=(bash "$recipe/run.sh" --nproc "$nproc" --nj "$nj" --features "$features" "${code[@]}")
+  script+=(${ngpu:+--ngpu "$ngpu"} ${base:+--base "$base"})
+  machine=(--nj "$nj" --ranks "$nproc")
+  if [[ $backend == slurm ]]; then machine=(--nj "$nj" --ranks $((nproc * nodes))); fi
+  if [[ $ngpu != 0 && ($backend == slurm || $(nvidia-smi -L 2>/dev/null) == GPU*) ]]; then machine+=(--gpu); fi
+  exec sasvkit plan "${given[@]}" "${machine[@]}" "${script[@]/#/--dry-run=}"
 fi
 
 if ((stage <= 1)); then plan; fi # so that a mistake in the settings shows at once

@@ -3,6 +3,8 @@ import os
 import shutil
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run in two processes
+if not os.environ.get("SASVKIT_TEST_GPU"):  # `make test-gpu` sets it; all other tests expect the CPU's exact fp32
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 import pytest
 from hypothesis import settings
@@ -47,8 +49,8 @@ def finished_folder(tmp_path_factory, corpus, config):
     with contextlib.chdir(folder):
         run("prepare-data spoofceleb", corpus)
         for branch in ("asv", "cm"):
-            run("train-branch --branch", branch, "--config", config)
-        run("score data/dev/trials data/eval/trials")
+            run("train-branch --branch", branch, "--config", config, "--device cpu")
+        run("score data/dev/trials data/eval/trials --device cpu")
         run("fuse")
     return folder
 

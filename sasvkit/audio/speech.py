@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sasvkit.base.errors import EXPORT_OR_INSTALL, SasvkitError
+
 FRAME = 512  # samples, or 32 ms
 CONTEXT = 64  # the samples before a frame that the model also sees
 STATE_SHAPE = (1, 1, 128)
@@ -21,16 +23,37 @@ NEARBY_FRAMES = 15  # on each side: half a second, which spans the gaps between 
 QUIETEST_LEVEL = 3e-5  # one step of 16-bit audio; there is nothing below it to bring up
 
 
+_exported_models: set[Path] = set()
+
+
+def offer_model(path: Path) -> None:
+    """An export's copy of the model. It serves where silero-vad is not installed, since that package requires torch."""
+    if path.is_file():
+        _exported_models.add(path)
+
+
+def model_path() -> Path:
+    package = importlib.util.find_spec("silero_vad")  # importing it would import torch, and limit it to one thread
+    if package and package.origin:
+        return Path(package.origin).parent / "data" / "silero_vad_16k_sequence.onnx"
+    if not _exported_models:
+        raise SasvkitError(f"speech detection needs silero-vad or an export; {EXPORT_OR_INSTALL}")
+    return min(_exported_models)
+
+
+def licence() -> str:
+    from importlib import metadata
+
+    return metadata.distribution("silero-vad").read_text("licenses/LICENSE") or ""
+
+
 @cache
 def _session() -> Any:
     import onnxruntime
 
-    package = importlib.util.find_spec("silero_vad")  # importing it would import torch, and limit it to one thread
-    assert package is not None and package.origin is not None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    path = Path(package.origin).parent / "data" / "silero_vad_16k_sequence.onnx"
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model_path(), options, providers=["CPUExecutionProvider"])
 
 
 def _gains(samples: np.ndarray) -> np.ndarray:

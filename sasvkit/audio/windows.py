@@ -5,12 +5,15 @@ the grid of frames, so that they give the same features. A signal that is shorte
 Long pauses are left out of samples. Stored frames are used only for audio that has none.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sasvkit.audio.frames import FRAME_SHIFT, frame_count, sample_count
 from sasvkit.audio.pauses import Stretch, kept_spans, separate_stretches
+from sasvkit.base.config import AudioConfig
+from sasvkit.base.parallel import prefetch
 
 LONG_PAUSE = 16_000  # samples
 
@@ -45,6 +48,12 @@ class Windowing:
     first_only: bool = False
     max_pause: int | None = None
     joins_stretches: bool = False
+
+    @classmethod
+    def of(cls, audio: AudioConfig, waveform: bool) -> "Windowing":
+        """A trained branch's."""
+        max_pause = None if audio.keep_pauses else LONG_PAUSE
+        return cls(audio.window, waveform, first_only=audio.scoring == "first", max_pause=max_pause)
 
     @property
     def frames(self) -> int:
@@ -101,3 +110,37 @@ class Windowing:
         if len(windows) > 1:  # digital silence would get a meaningless score
             windows = [window for window in windows if not _is_digital_silence(window.values)] or windows
         return windows[:1] if self.first_only else windows
+
+    def filled(self, windows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Windows of samples, brought to the full length (B, S).
+
+        A waveform is repeated. For filterbanks it is the frames that will be, so each row's count (B,) comes too.
+        """
+        if self.waveform:
+            return np.stack([np.resize(window, self.samples) for window in windows]), None
+        padded = np.zeros((len(windows), sample_count(self.frames)), np.float32)
+        for row, window in zip(padded, windows):
+            row[: len(window)] = window
+        return padded, np.array([frame_count(len(window)) for window in windows], np.int64)
+
+
+class Cuts:
+    """Hands out the windows of several recordings, and notes where each came from."""
+
+    def __init__(self, windowing: Windowing) -> None:
+        self._windowing = windowing
+        self._counts: list[int] = []
+        self._bounds: list[tuple[int, int]] = []
+
+    def windows(self, signals: Iterable[np.ndarray], threads: int = 0) -> Iterator[np.ndarray]:
+        """With `threads`, speech is detected ahead of the model."""
+        cover = self._windowing.cover
+        for windows in prefetch(cover, signals, threads) if threads else map(cover, signals):
+            self._counts.append(len(windows))
+            for window in windows:
+                self._bounds.append((window.start, window.end))
+                yield window.values
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each recording's number of windows (N,), and each window's start and end (W, 2)."""
+        return np.array(self._counts), np.array(self._bounds)

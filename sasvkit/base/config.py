@@ -36,6 +36,7 @@ HEADS = {
     "conformer-tcm": "sasvkit.models.baselines.conformer_tcm:ConformerTcm",
     "embedding-fusion": "sasvkit.models.baselines.embedding_fusion:EmbeddingFusion",
 }
+VOCODED = "vocoded"  # the one kind of copy that changes the label: it makes spoofs of bona fide speech
 # The sections and keys that may name a user's own class. Its settings are under the same key with `_settings`.
 CLASS_KEYS = (("model", "head"), ("training", "speaker_loss"), ("training", "spoof_loss"))
 
@@ -179,6 +180,7 @@ class TrainingConfig(Section):
     oc_softmax: OcSoftmaxConfig = OcSoftmaxConfig()
     class_weights: tuple[PositiveFloat, PositiveFloat] | Literal["auto"] = "auto"
     augment: dict[str, Share] = {}
+    vocoded: Dropout = 0.0
     speeds: list[Annotated[float, Field(ge=0.5, le=2)]] = []
     warmup: WarmupConfig = WarmupConfig()
     max_skipped: Share = 0.01
@@ -271,6 +273,10 @@ class Config(Section):
             raise ValueError("nothing would be trained: set training.epochs or training.warmup.epochs")
         if sum(training.augment.values()) > 1 + 1e-9:
             raise ValueError("the probabilities in training.augment add up to more than 1")
+        if VOCODED in training.augment:
+            raise ValueError("vocoded copies are spoofs, so they have a setting of their own: training.vocoded")
+        if self.task == "asv" or model.reads_embeddings:
+            training.vocoded = 0.0  # neither hears spoofs
         if model.reads_embeddings:
             if self.task != "sasv":
                 raise ValueError("model.head embedding-fusion needs a branch of task sasv")

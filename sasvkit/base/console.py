@@ -26,6 +26,11 @@ def log(message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
 
 
+def print_error(message: object) -> None:
+    """Always one line, and from every rank."""
+    print(f"sasvkit: error: {printable(message)}".replace("\n", "\\n"), file=sys.stderr)
+
+
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yield `advance(steps=1, note="")`: a bar in a terminal, else a line now and then."""

@@ -1,7 +1,10 @@
 """The errors that users can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+
+EXPORT_OR_INSTALL = "use --precision int8 on a system that `sasvkit export` has exported, or run `pip install .`."
 
 
 class SasvkitError(Exception):
@@ -10,6 +13,15 @@ class SasvkitError(Exception):
 
 class AudioError(SasvkitError):
     """One recording cannot be used. Training skips it; everything else stops."""
+
+
+@contextmanager
+def explaining_missing_packages() -> Iterator[None]:
+    """An install without torch leaves out all that only training and reports need."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SasvkitError(f"this needs {error.name}, which is not installed; {EXPORT_OR_INSTALL}") from None
 
 
 def first_few(names: Iterable[object], shown: int = 3) -> str:

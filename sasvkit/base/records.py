@@ -8,7 +8,7 @@ function to MIGRATIONS.
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -291,10 +291,22 @@ class SpeedRecord(Record):
     clips_per_second: list[float | None]
 
 
-class ExportedPrompts(Record):
-    """The header of a branch's prompts in the int8 export."""
+class ExportRecord(Record):
+    """A branch's manifest in the export. Its arrays are the prompts. A branch that cannot be traced has no graphs."""
 
-    branch: str
+    graphs: list[Annotated[str, Field(pattern=r"^[\w-]+\.onnx$")]]  # in the order in which they run
+    waveform: bool = True
+    shortest: int = 0  # for a pretrained model, the samples to which a shorter window is repeated
+
+
+class CommandCost(Record):
+    """What one process of a dry run took. Each of its `loops` is a kind of work, a count of items, and seconds."""
+
+    arguments: list[str]
+    seconds: float
+    loops: list[tuple[str, int, float]]
+    peak_bytes: int
+    peak_gpu_bytes: int
 
 
 # Imported branches

@@ -1,91 +1,93 @@
-"""Runs an exported backbone in ONNX Runtime. Prompts are inputs, so that all branches share one copy of its weights."""
+"""Runs trained branches from their export, without torch. They share the graphs of the stages that they have alike."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from sasvkit.audio.windows import Cuts, Windowing
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.records import BackboneInfo, ExportedPrompts
-from sasvkit.base.storage import digest
-from sasvkit.branches.interface import Branch
-from sasvkit.models.backbone import Backbone, Prepared
+from sasvkit.base.parallel import compute_threads, prefetch
+from sasvkit.branches.export_folder import ExportFolder
+from sasvkit.branches.graphs import Graph
+from sasvkit.branches.interface import Embedder
+from sasvkit.branches.options import ModelOptions
+from sasvkit.branches.trained import TrainedBranch
+from sasvkit.scoring.pooling import WindowOutputs
 
-LAYER_INPUTS = ("rows", "prompt_rows", "prompt_qkv")
-INSTALL = "int8 needs the onnx extra; in the checkout, run `pip install '.[onnx]'`."
-
-
-def export_folder(branch: Branch) -> Path:
-    return branch.folder.parent / "onnx"
+WINDOWS_AT_ONCE = 2  # one fills the cores while the other is in a step that cannot be shared out
 
 
-def graph_paths(folder: Path, info: BackboneInfo) -> list[Path]:
-    """The graph of the input projection, then that of each layer."""
-    stages = enumerate(info.fingerprints)
-    return [folder / f"stage{stage:02}-{digest(fingerprint)[:12]}.onnx" for stage, fingerprint in stages]
+@dataclass
+class ExportedNetwork:
+    """The input stage, the backbone's layers and the head. `prompts` has a stage's further inputs, by its number."""
+
+    graphs: list[Graph]
+    prompts: Mapping[int, list[np.ndarray]]
+
+    def __call__(self, window: Sequence[np.ndarray], unprompted: dict[Graph, np.ndarray]) -> list[np.ndarray]:
+        """The window's embedding (1, E) and score (1,). `unprompted` keeps what the next branch may use too."""
+        *stages, head = self.graphs
+        outputs: list[np.ndarray] = []
+        for number, stage in enumerate(stages):
+            inputs = outputs[-1:] or window
+            if number in self.prompts:
+                outputs += stage(*inputs, *self.prompts[number])
+                continue
+            if stage not in unprompted:
+                [unprompted[stage]] = stage(*inputs)
+            outputs.append(unprompted[stage])
+        return head(*(outputs[1:] or outputs))  # without a backbone, the input takes the place of its layers
 
 
-def prompts_path(branch: Branch) -> Path:
-    return export_folder(branch) / f"prompts-{branch.digest}.safetensors"
+class ExportedEmbedder(Embedder):
+    precision = "int8"
+
+    def __init__(self, networks: Mapping[str, ExportedNetwork], windowing: Windowing) -> None:
+        self.networks = networks
+        self.names = list(networks)
+        self.windowing = windowing
+        self.max_pause = windowing.max_pause
+
+    def _run_window(self, names: Sequence[str], samples: np.ndarray) -> list[list[np.ndarray]]:
+        """Each window runs alone: the range for int8 is found over all input, and must not depend on neighbours."""
+        filled, frame_counts = self.windowing.filled([samples])
+        window = [filled] if frame_counts is None else [filled, frame_counts]
+        unprompted: dict[Graph, np.ndarray] = {}
+        return [self.networks[name](window, unprompted) for name in names]
+
+    def __call__(self, signals: Iterable[np.ndarray], names: Sequence[str]) -> dict[str, WindowOutputs]:
+        cuts = Cuts(self.windowing)
+        threads = min(WINDOWS_AT_ONCE, compute_threads())
+        by_window = list(prefetch(partial(self._run_window, names), cuts.windows(signals), threads))
+        outputs = {}
+        for name, own in zip(names, zip(*by_window)):
+            embeddings, scores = map(np.concatenate, zip(*own))
+            outputs[name] = WindowOutputs(*cuts.arrays(), embeddings, scores)
+        return outputs
 
 
-def write_prompts(branch: Branch, prompts: Sequence[Prepared]) -> None:
-    arrays = {}
-    for layer, (rows, qkv) in enumerate(prompts):
-        arrays[f"{layer}.0"] = rows.numpy()
-        arrays[f"{layer}.1"] = qkv.numpy()
-    ExportedPrompts(branch=branch.name).write_with_arrays(prompts_path(branch), arrays)
-
-
-def _read_prompts(branch: Branch) -> list[Prepared]:
-    _, arrays = ExportedPrompts.read_with_arrays(prompts_path(branch))
-    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    return [(tensors[f"{layer}.0"], tensors[f"{layer}.1"]) for layer in range(len(tensors) // 2)]
-
-
-def _session(path: Path) -> Any:
-    try:
-        import onnxruntime
-    except ImportError:
-        raise SasvkitError(INSTALL) from None
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    options.enable_cpu_mem_arena = False  # each layer would keep an arena of its own
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle layers' threads hold the cores
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception:  # ONNX Runtime's errors share no other base
-        raise SasvkitError(f"{path} is damaged; delete it and run `sasvkit export` again.") from None
-
-
-class Int8Backbone(Backbone):
-    def __init__(self, graphs: Sequence[Path], info: BackboneInfo) -> None:
-        super().__init__()
-        self.info = info
-        self._input, *self._layers = map(_session, graphs)
-        self._no_prompts = torch.zeros(1, 0, info.width), torch.zeros(1, 0, 3 * info.width)
-
-    def embed(self, features: Tensor) -> Tensor:
-        [rows] = self._input.run(None, {"features": features.numpy()})
-        return torch.from_numpy(rows)
-
-    def finish(self, index: int, audio: Prepared, prompts: Prepared | None) -> Tensor:
-        """One window at a time: the quantisation range is found over all input, and must not depend on neighbours."""
-        prompt_inputs = [part.numpy() for part in prompts or self._no_prompts]
-        outputs = []
-        for rows in audio[0].numpy():
-            inputs = dict(zip(LAYER_INPUTS, [rows[None], *prompt_inputs]))
-            outputs += self._layers[index].run(None, inputs)
-        return torch.from_numpy(np.concatenate(outputs))
-
-
-def load_export(info: BackboneInfo, branches: Sequence[Branch]) -> tuple[Backbone, dict[str, list[Prepared]]]:
-    """The int8 backbone, and each branch's prompts for it."""
-    graphs = graph_paths(export_folder(branches[0]), info)
-    for branch in branches:
-        if not all(path.is_file() for path in [prompts_path(branch), *graphs]):
+def load_exported(
+    wanted: Sequence[TrainedBranch], others: Sequence[TrainedBranch], options: ModelOptions
+) -> list[Embedder]:
+    """One embedder for each way of cutting windows. It also serves those of `others` that share a graph with it."""
+    folder = ExportFolder.of(wanted[0])
+    records = {branch: record for branch in [*wanted, *others] if (record := folder.manifest(branch))}
+    for branch in wanted:
+        if branch not in records:
             raise SasvkitError(f"{branch.folder} has no current int8 export; run `sasvkit export` first.")
-    return Int8Backbone(graphs, info), {branch.name: _read_prompts(branch) for branch in branches}
+    needed = {name for branch in wanted for name in records[branch].graphs}
+    records = {branch: record for branch, record in records.items() if needed.intersection(record.graphs)}
+    names = sorted({name for record in records.values() for name in record.graphs})
+    graphs = dict(zip(names, prefetch(Graph, [folder.path / name for name in names], compute_threads(), len(names))))
+
+    by_windowing: dict[Windowing, dict[str, ExportedNetwork]] = defaultdict(dict)
+    for branch, record in records.items():
+        windowing = Windowing.of(branch.config.audio, record.waveform)
+        if options.keep_pauses:
+            windowing = replace(windowing, max_pause=None)
+        own_graphs = [graphs[name] for name in record.graphs]
+        by_windowing[windowing][branch.name] = ExportedNetwork(own_graphs, folder.prompts(branch))
+    return [ExportedEmbedder(networks, windowing) for windowing, networks in by_windowing.items()]

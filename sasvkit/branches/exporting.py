@@ -1,122 +1,120 @@
-"""`export`: traces the one forward pass into ONNX graphs, a layer each, and quantises their matrix products."""
+"""Exports each kind of branch by tracing its one forward pass."""
 
-import importlib.util
-import logging
-import tempfile
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from sasvkit.audio.frames import MEL_BINS
-from sasvkit.base.console import progress
-from sasvkit.base.errors import SasvkitError
-from sasvkit.base.records import BackboneInfo
-from sasvkit.base.storage import locked, replacing
-from sasvkit.branches.exported import INSTALL, LAYER_INPUTS, export_folder, graph_paths, write_prompts
+from sasvkit.base.console import log, progress
+from sasvkit.base.records import ExportRecord
+from sasvkit.base.storage import digest
+from sasvkit.branches.embedding_fusion import EmbeddingFusionBranch
+from sasvkit.branches.export_folder import ExportFolder
 from sasvkit.branches.interface import Branch
 from sasvkit.branches.networks import group_by_backbone, load_group_backbone, load_network
-from sasvkit.branches.trained import TrainedBranch
-from sasvkit.models.conformer import Conformer
+from sasvkit.branches.options import ModelOptions
+from sasvkit.branches.pretrained.base import PretrainedBranch, probe_signal
+from sasvkit.branches.pretrained.torch_model import TorchModel
+from sasvkit.branches.trained import TrainedBranch, TrainedFiles
+from sasvkit.models.backbone import Backbone
+from sasvkit.models.front_end import WindowBatch
+from sasvkit.models.inference import unit_embeddings_and_scores
+from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
+from sasvkit.models.tracing import UntraceableError, trace
+
+CPU = Runtime(torch.device("cpu"))
+# In a head, only the layer fusion's matrices are so large. The others take no time, and rounding them costs accuracy.
+LARGE_MATRIX = 2**20
+Prompts = dict[int, list[np.ndarray]]
 
 
-class _InputStage(nn.Module):
-    def __init__(self, backbone: Conformer) -> None:
-        super().__init__()
-        self.backbone = backbone
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.backbone.embed(features)
+def _probe(samples: int) -> np.ndarray:
+    return np.resize(probe_signal(2.0), samples)
 
 
-class _LayerStage(nn.Module):
-    def __init__(self, backbone: Conformer, index: int) -> None:
-        super().__init__()
-        self.layer = backbone.layer(index)
-
-    def forward(self, rows: Tensor, prompt_rows: Tensor, prompt_qkv: Tensor) -> Tensor:
-        return self.layer.finish(self.layer.prepare(rows), (prompt_rows, prompt_qkv))
+def _input_stage(backbone: Backbone | None, samples: Tensor, frame_counts: Tensor | None = None) -> list[Tensor]:
+    features = WindowBatch(samples, frame_counts).features(CPU.device)
+    return [backbone.embed(features) if backbone else features]
 
 
-def _trace(module: nn.Module, inputs: dict[str, Tensor], path: Path) -> None:
-    """Batch sizes and lengths stay open; only widths are fixed."""
-    open_axes: Any = []
-    for example in inputs.values():
-        open_axes.append({axis: torch.export.Dim.DYNAMIC for axis in (0, 1) if example.shape[axis] > 1})
-    torch.onnx.export(
-        module.eval(),
-        tuple(inputs.values()),
-        path,
-        input_names=list(inputs),
-        dynamic_shapes=open_axes,
-        external_data=False,
-        verbose=False,
-    )
+def _layer_stage(backbone: Backbone, index: int, rows: Tensor, *prompts: Tensor) -> list[Tensor]:
+    return [backbone.finish(index, backbone.prepare(index, rows), prompts or None)]
 
 
-def _export_stage(backbone: Conformer, stage: int, path: Path) -> None:
-    """Stage 0 is the input projection, which stays exact. The layers follow."""
-    from onnxruntime.quantization import quantize_dynamic
-
-    width = backbone.info.width
-    with replacing(path) as temporary, tempfile.TemporaryDirectory(prefix="sasvkit-") as scratch:
-        if stage == 0:
-            _trace(_InputStage(backbone), {"features": torch.zeros(2, 100, MEL_BINS)}, temporary)
-            return
-        examples = torch.zeros(1, 50, width), torch.zeros(1, 4, width), torch.zeros(1, 4, 3 * width)
-        exact = Path(scratch) / "exact.onnx"
-        _trace(_LayerStage(backbone, stage - 1), dict(zip(LAYER_INPUTS, examples)), exact)
-        # Seven-bit weights cannot saturate the fast kernels of CPUs without VNNI; the safe kernels are half as fast.
-        quantize_dynamic(exact, temporary, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+def _head(network: BranchNetwork, *layers: Tensor) -> tuple[Tensor, Tensor]:
+    return unit_embeddings_and_scores(*network(layers))
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter and the quantiser give advice that is meant for their own users."""
-    disabled_before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(disabled_before)
+def _export_network(
+    branch: TrainedFiles, shared: Backbone | None, options: ModelOptions
+) -> tuple[ExportRecord, Prompts]:
+    """A stage's graph is named after its weights and its shapes, so that other branches find it."""
+    folder, network = ExportFolder.of(branch).path, load_network(branch, options.allow_code)
+    backbone = network.own_backbone(shared, CPU) if shared else None
+    windowing = network.windowing
+    prepared = dict(enumerate(network.prepare_prompts(backbone), start=network.unprompted_layers + 1))
+    filled = windowing.filled([_probe(windowing.samples // 2)])
+    window = [torch.from_numpy(array) for array in filled if array is not None]
+    fingerprints = branch.own_backbone.fingerprints if branch.own_backbone else [""]
 
-
-def _export_backbone(backbone: Conformer, info: BackboneInfo, folder: Path) -> None:
-    """Graphs are named by the fingerprints in `info`, so a tuned branch shares only those of its frozen stages."""
-    paths = graph_paths(folder, info)
-    missing = [stage for stage, path in enumerate(paths) if not path.is_file()]
-    if not missing:
-        return
-    with progress("Exporting layers", len(missing)) as advance:
-        for stage in missing:
-            _export_stage(backbone, stage, paths[stage])
+    names: list[str] = []
+    outputs: list[Tensor] = []
+    with progress(f"Exporting {branch.name}", len(fingerprints)) as advance:
+        for stage in range(len(fingerprints)):
+            inputs = [outputs[-1], *prepared.get(stage, ())] if stage else window
+            run = partial(_layer_stage, backbone, stage - 1) if backbone and stage else partial(_input_stage, backbone)
+            shapes = [list(tensor.shape) for tensor in [*window, *inputs]]
+            names.append(f"stage{stage:02}-{digest(fingerprints[: stage + 1], shapes)[:12]}.onnx")
+            outputs += run(*inputs)  # first, so that the front end's tables are made outside the trace
+            if not (folder / names[-1]).is_file():
+                int8_from = network.width**2 if stage else np.inf
+                trace(run, backbone or network, inputs, folder / names[-1], int8_from)
             advance()
+    names.append(f"head-{branch.digest}.onnx")
+    trace(partial(_head, network), network, outputs[1:] or outputs, folder / names[-1], LARGE_MATRIX)
+    prompts = {stage: [part.numpy() for part in parts] for stage, parts in prepared.items()}
+    return ExportRecord(graphs=names, waveform=windowing.waveform), prompts
+
+
+def _export_embedding_fusion(branch: TrainedFiles) -> tuple[ExportRecord, Prompts]:
+    network, name = load_network(branch), f"model-{branch.digest}.onnx"
+    trials = torch.linspace(-1, 1, 3 * network.width).reshape(3, -1)
+    trace(partial(_head, network), network, [trials], ExportFolder.of(branch).path / name, open_axis=0)
+    return ExportRecord(graphs=[name]), {}
+
+
+def _export_pretrained(branch: PretrainedBranch) -> tuple[ExportRecord, Prompts]:
+    """It stays in fp32, as its authors run it."""
+    model, name = branch.load_model(ModelOptions("cpu")), f"model-{branch.digest}.onnx"
+    assert isinstance(model, TorchModel)
+    has_one_length = branch.record.window <= model.shortest
+    samples = torch.from_numpy(_probe(model.shortest if has_one_length else 2 * model.shortest))[None]
+    path = ExportFolder.of(branch).path / name
+    trace(model.module, model.module, [samples], path, open_axis=None if has_one_length else 1)
+    return ExportRecord(graphs=[name], shortest=model.shortest), {}
+
+
+def _store(branch: Branch, export: Callable[[], tuple[ExportRecord, Prompts]]) -> None:
+    try:
+        record, prompts = export()
+    except UntraceableError as error:
+        log(f"{branch.folder} cannot be traced ({error}), so it runs in fp32 and needs torch.")
+        record, prompts = ExportRecord(graphs=[]), {}
+    ExportFolder.of(branch).write_manifest(branch, record, prompts)
 
 
 @torch.no_grad()
-def export(branches: Sequence[Branch], backbones: Sequence[str] = (), allow_code: bool = False) -> Path:
-    """Write what is missing of the branches' export, and return its folder."""
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise SasvkitError(INSTALL)
-    trained = [branch for branch in branches if isinstance(branch, TrainedBranch) and branch.record.backbone]
-    groups = group_by_backbone(trained)
-    if not groups or any(group.backbone and group.backbone.waveform for group in groups):
-        raise SasvkitError("int8 export is for branches on W2V-BERT 2.0; choose those with --branch.")
-    folder = export_folder(trained[0])
-    runtime = Runtime.choose("cpu")
-    with locked(folder), _quiet():
-        for group in groups:
-            shared = load_group_backbone(group, groups, backbones, runtime)
-            for branch in group.branches:
-                network = load_network(branch, allow_code)
-                backbone = network.own_backbone(shared, runtime)
-                assert isinstance(backbone, Conformer) and branch.own_backbone
-                _export_backbone(backbone, branch.own_backbone, folder)
-                write_prompts(branch, network.prepare_prompts(backbone))
-    return folder
+def export_branches(branches: Sequence[Branch], options: ModelOptions) -> None:
+    groups = group_by_backbone(branch for branch in branches if isinstance(branch, TrainedBranch))
+    for group in groups:
+        shared = load_group_backbone(group, groups, options.backbones, CPU) if group.backbone else None
+        for trained in group.branches:
+            _store(trained, partial(_export_network, trained, shared, options))
+    for branch in branches:
+        if isinstance(branch, EmbeddingFusionBranch):
+            _store(branch, partial(_export_embedding_fusion, branch))
+        elif isinstance(branch, PretrainedBranch):
+            _store(branch, partial(_export_pretrained, branch))

@@ -75,6 +75,7 @@ class Branch(ABC):
     """A finished branch: a folder whose files give a score for each trial."""
 
     FILES: ClassVar[tuple[str, ...]]  # the first one is written last, and marks the branch as finished
+    RUNS_IN_TORCH: ClassVar[bool] = False  # whether `export` has something to trace
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sasvkit.base.errors import SasvkitError
+from sasvkit.audio import speech
+from sasvkit.base.errors import SasvkitError, explaining_missing_packages
+from sasvkit.branches.export_folder import SPEECH_MODEL, ExportFolder
 from sasvkit.branches.interface import AudioBranch, Embedder
 from sasvkit.branches.options import ModelOptions
 from sasvkit.scoring.pooling import WindowOutputs
@@ -33,6 +35,8 @@ class LoadedBranches:
         self.options = options
         self._embedders: dict[str, Embedder] = {}
         self._lock = threading.Lock()
+        for branch in usual:
+            speech.offer_model(ExportFolder.of(branch).path / SPEECH_MODEL)
 
     def _load(self, branches: Sequence[AudioBranch]) -> None:
         by_kind: dict[type[AudioBranch], list[AudioBranch]] = defaultdict(list)
@@ -47,7 +51,7 @@ class LoadedBranches:
 
     def embedders(self, branches: Sequence[AudioBranch]) -> dict[Embedder, list[str]]:
         """Each embedder that the branches need, with the names of those that it serves."""
-        with self._lock:
+        with self._lock, explaining_missing_packages():
             self._load(branches)
         served = defaultdict(list)
         for branch in branches:

@@ -13,7 +13,6 @@ from sasvkit.audio.windows import Windowing
 from sasvkit.base.config import Config
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import BackboneInfo, TrainedRecord
-from sasvkit.branches.exported import load_export
 from sasvkit.branches.interface import Embedder
 from sasvkit.branches.options import ModelOptions
 from sasvkit.branches.probes import probes_agree
@@ -148,17 +147,13 @@ def _embedders_of(
 ) -> list[Embedder]:
     """One for each way of cutting windows. `group` is one of `by_weights`."""
     networks = {branch.name: load_network(branch, options.allow_code) for branch in group.branches}
-    backbone, prompts = None, None
-    if group.backbone and runtime.precision == "int8":
-        backbone, prompts = load_export(group.backbone, group.branches)
-    elif shared:
-        backbone = networks[group.branches[0].name].own_backbone(shared, runtime)
+    backbone = networks[group.branches[0].name].own_backbone(shared, runtime) if shared else None
     by_windowing: dict[Windowing, dict[str, BranchNetwork]] = defaultdict(dict)
     for name, network in networks.items():
         if options.keep_pauses:
             network.windowing = replace(network.windowing, max_pause=None)
         by_windowing[network.windowing][name] = network
-    runners = [NetworkRunner(alike, backbone, runtime, prompts) for alike in by_windowing.values()]
+    runners = [NetworkRunner(alike, backbone, runtime) for alike in by_windowing.values()]
     return [NetworkEmbedder(runner, list(runner.networks)) for runner in runners]
 
 
@@ -172,9 +167,7 @@ def load_embedders(
     for group in groups:
         if not any(branch in wanted for branch in group.branches):
             continue
-        shared = None
-        if group.backbone and runtime.precision != "int8":
-            shared = load_group_backbone(group, groups, options.backbones, runtime)
+        shared = load_group_backbone(group, groups, options.backbones, runtime) if group.backbone else None
         for part in group.by_weights():
             embedders += _embedders_of(part, shared, runtime, options)
     return embedders

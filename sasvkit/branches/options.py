@@ -28,3 +28,5 @@ class ModelOptions:
             raise SasvkitError(f"unknown precision '{self.precision}'; use auto, {', '.join(PRECISIONS)}.")
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise SasvkitError(f"unknown device '{self.device}'; use auto, cpu, cuda or cuda:N.")
+        if self.precision == "int8" and self.device not in ("auto", "cpu"):
+            raise SasvkitError("int8 runs on the CPU only; leave out --device.")

@@ -1,6 +1,7 @@
 """Branches that sasvkit trained: a config, and the weights of prompts, a head and any tuned layers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
@@ -9,6 +10,7 @@ from sasvkit.base.config import Config, RuntimeConfig
 from sasvkit.base.config_file import dump_config, load_saved_config
 from sasvkit.base.records import BackboneInfo, EpochResult, RunIdentity, SpeedRecord, Task, TrainedRecord
 from sasvkit.base.storage import copy_file, digest, file_digest, write_text
+from sasvkit.branches.export_folder import ExportFolder
 from sasvkit.branches.folder import BranchFolder
 from sasvkit.branches.interface import AudioBranch, Branch, Embedder, Summary
 from sasvkit.branches.options import ModelOptions
@@ -19,6 +21,7 @@ class TrainedFiles(Branch):
     """What all branches from `train-branch` have in common, whether they read audio or embeddings."""
 
     FILES: ClassVar[tuple[str, ...]] = ("weights.safetensors", "config.yaml", "loss.safetensors", "speed.json")
+    RUNS_IN_TORCH = True
 
     @cached_property
     def files(self) -> BranchFolder:
@@ -78,9 +81,28 @@ class TrainedFiles(Branch):
 class TrainedBranch(TrainedFiles, AudioBranch):
     @classmethod
     def load(cls, wanted: Sequence[Self], others: Sequence[Self], options: ModelOptions) -> list[Embedder]:
-        from sasvkit.branches.networks import load_embedders
+        embedders: list[Embedder] = []
+        if options.precision == "int8":
+            from sasvkit.branches.exported import load_exported
 
-        return load_embedders(wanted, others, options)
+            exported = [branch for branch in wanted if not branch.is_untraceable]
+            embedders += load_exported(exported, others, options) if exported else []
+            wanted, others = [branch for branch in wanted if branch not in exported], []
+            options = replace(options, device="cpu", precision="fp32")
+        if wanted:
+            from sasvkit.branches.networks import load_embedders
+
+            embedders += load_embedders(wanted, others, options)
+        return embedders
+
+    @property
+    def is_untraceable(self) -> bool:
+        """Whether `export` has found so. It then runs in fp32 where int8 is asked for."""
+        record = ExportFolder.of(self).manifest(self)
+        return record is not None and not record.graphs
+
+    def accepted_precisions(self, asked: str) -> tuple[str, ...]:
+        return ("fp32",) if asked == "int8" and self.is_untraceable else super().accepted_precisions(asked)
 
     @property
     def keeps_pauses(self) -> bool:

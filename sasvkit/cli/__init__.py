@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import typer
 
-from sasvkit.base.console import printable
-from sasvkit.base.errors import SasvkitError
+from sasvkit.base.console import print_error
+from sasvkit.base.errors import SasvkitError, explaining_missing_packages
+from sasvkit.base.meter import metering
 from sasvkit.cli import (
     attach,
     augment,
@@ -81,7 +82,8 @@ app.add_typer(speakers_app, name="speakers", rich_help_panel="Using a system")
 def main(arguments: list[str] | None = None) -> None:
     prepare_streams()
     try:
-        app(arguments, prog_name="sasvkit")
+        with metering(arguments or sys.argv[1:]), explaining_missing_packages():
+            app(arguments, prog_name="sasvkit")
     except SasvkitError as error:
         message = str(error)
     except OSError as error:
@@ -96,5 +98,5 @@ def main(arguments: list[str] | None = None) -> None:
         message = "out of memory. Lower training.batch_size, or set runtime.gradient_checkpointing=true."
     else:
         return
-    print(f"sasvkit: error: {printable(message)}".replace("\n", "\\n"), file=sys.stderr)
+    print_error(message)
     sys.exit(ERROR)

@@ -10,7 +10,7 @@ from sasvkit.cli.options import AllowPipes, Channel, Job, Jobs
 def augment(
     data: Annotated[Path, Argument(help="The data directory to copy.")],
     kind: Annotated[
-        str, Option(help="codec, mp3, aac, C01 and so on, noise, reverb, rawboost or acoustic; join with +.")
+        str, Option(help="codec, mp3, aac, C01 and so on, noise, reverb, rawboost, acoustic, transmission or vocoded.")
     ] = "codec",
     output: Annotated[Path | None, Option(help="Unset, DATA_KIND, where training.augment looks.")] = None,
     copies: Annotated[int, Option(min=1, help="Copies of each utterance.")] = 1,
@@ -22,7 +22,7 @@ def augment(
     allow_pipes: AllowPipes = False,
     channel: Channel = None,
 ) -> None:
-    """Make coded, noisy or reverberant copies of a set for training."""
+    """Make coded, noisy, reverberant or vocoded copies of a set for training. Join kinds with +."""
     from sasvkit.base.parallel import Shard, thread_count
     from sasvkit.kaldi.datadir import DataDir, augmented_folder
     from sasvkit.stages import augment as copying

@@ -5,10 +5,11 @@ from sasvkit.cli.options import EXP, AllowCode, BackboneSource, Branches, Exp
 def export(
     branches: Branches = None, exp: Exp = EXP, backbone: BackboneSource = None, allow_code: AllowCode = False
 ) -> None:
-    """Export the backbone to ONNX in int8, for --precision int8 on a CPU."""
+    """Export the system to ONNX, so that --precision int8 runs it on a CPU without torch."""
+    from sasvkit.branches.options import ModelOptions
     from sasvkit.experiment.folder import Experiment
+    from sasvkit.stages import export as stage
 
-    chosen = Experiment(exp).branches(branches)
-    from sasvkit.branches import exporting
-
-    log(f"Wrote {exporting.export(chosen, backbone or [], allow_code)}; use it with --precision int8.")
+    experiment = Experiment(exp)
+    options = ModelOptions("cpu", backbones=tuple(backbone or ()), allow_code=allow_code)
+    log(f"Wrote {stage.export(experiment, experiment.branches(branches), options)}; use it with --precision int8.")

@@ -20,8 +20,14 @@ def plan(
     stop_stage: int = 6,
     overwrite: Overwrite = False,
     save: Annotated[bool, Option("--save", help="Store the settings with the experiment.")] = False,
+    script: Annotated[
+        list[str] | None, Option("--dry-run", help="Try this command, given word by word, and print a forecast.")
+    ] = None,
+    gpu: Annotated[bool, Option(help="Whether the dry run will use GPUs.")] = False,
+    ranks: Annotated[int, Option(help="Its processes on all nodes.")] = 1,
+    jobs: Annotated[int, Option("--nj", help="Its jobs in stage 2.")] = 1,
 ) -> None:
-    """Print, as shell variables, what run.sh is to do."""
+    """Print, as shell variables, what run.sh is to do; or what it will cost."""
     from sasvkit.stages.plan import RecipeRun, make_plan
 
     stages = range(stage, stop_stage + 1)
@@ -38,4 +44,12 @@ def plan(
         stages,
         overwrite,
     )
-    print(make_plan(run, save).shell())
+    if not script:
+        print(make_plan(run, save).shell())
+        return
+    from sasvkit.stages.dry_run.summary import forecast_table, require_disk
+    from sasvkit.stages.dry_run.whole_run import Machine, dry_run
+
+    forecast = dry_run(run, Machine(gpu, ranks, jobs), script)
+    forecast_table(forecast).show()
+    require_disk(forecast)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 from typer import Exit, Option
 
-from sasvkit.base.console import log
+from sasvkit.base.console import print_error
 from sasvkit.base.errors import SasvkitError
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def finish(results: Sequence[Any], passes: Callable[[Any], bool]) -> NoReturn:
 
     errors = [result.error for result in results if isinstance(result, Unusable)]
     for error in errors:
-        log(f"sasvkit: error: {error}".replace("\n", "\\n"))
+        print_error(error)
     if errors:
         raise Exit(ERROR)
     raise Exit(0 if all(map(passes, results)) else REJECTED)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from sasvkit.base.allocator import keep_freed_memory
 from sasvkit.base.console import progress
 from sasvkit.base.errors import AudioError
+from sasvkit.base.meter import timed
 from sasvkit.base.parallel import WHOLE, Shard, prefetch, reading_threads
 from sasvkit.base.storage import locked
 from sasvkit.branches.interface import AudioBranch, Branch, Embedder, EmbeddingTable, audio_branches
@@ -96,7 +97,8 @@ def _embed_into(stores: dict[str, EmbeddingStore], embedder: Embedder, request: 
             yield signal
             advance()
 
-    with progress(f"Extracting {', '.join(stores)} on {request.data.path}", len(request.rows)) as advance:
+    names, count = ", ".join(stores), len(request.rows)
+    with progress(f"Extracting {names} on {request.data.path}", count) as advance, timed(f"embed with {names}", count):
         while reader.has_more:
             positions.clear()
             outputs = embed(embedder, signals(), list(stores))

@@ -23,11 +23,11 @@ def enrolment_audio(contents: Contents, tested: pa.Array) -> pa.Array:
     return pa.concat_arrays([single_utterances, contents.enrolments.only(claimed).values])
 
 
-def _enrolments_left(enrolments: KeyedList, utterances: pa.Array) -> KeyedList:
+def _enrolments_left(enrolments: KeyedList, utterances: pa.Array, quiet: bool) -> KeyedList:
     is_left = find(enrolments.values, utterances) >= 0
     left = enrolments.take(np.flatnonzero(is_left))
     shortened = pc.unique(enrolments.take(np.flatnonzero(~is_left)).only(left.keys).keys).to_pylist()
-    if shortened:
+    if shortened and not quiet:
         log(
             f"{len(shortened)} speakers are enrolled with fewer utterances than before ({first_few(shortened)}), so "
             "their scores will change; --keep-enrolments keeps them whole."
@@ -35,24 +35,25 @@ def _enrolments_left(enrolments: KeyedList, utterances: pa.Array) -> KeyedList:
     return left
 
 
-def _trials_left(trials: Trials, whole: Contents, part: Contents) -> Trials:
+def _trials_left(trials: Trials, whole: Contents, part: Contents, quiet: bool) -> Trials:
     """A name that was enrolled must still be so, even if an utterance has the same name."""
     claimed = trials.keys[0]
     was_enrolled = find(claimed, whole.enrolled) >= 0
     has_enrolment = np.where(was_enrolled, find(claimed, part.enrolled), find(claimed, part.utterances)) >= 0
     has_test = find(trials.test, part.utterances) >= 0
-    if lost := np.count_nonzero(has_test & ~has_enrolment):
+    lost = np.count_nonzero(has_test & ~has_enrolment)
+    if lost and not quiet:
         log(f"{lost} trials of the chosen utterances are left out with their enrolment; --keep-enrolments keeps them.")
     return trials.take(np.flatnonzero(has_test & has_enrolment))
 
 
-def subset(whole: Contents, utterances: pa.Array) -> Contents:
+def subset(whole: Contents, utterances: pa.Array, quiet: bool = False) -> Contents:
     """The utterances with their recordings and speakers, and the trials that need no others."""
     part = Contents({"utt2spk": whole.lists["utt2spk"].only(utterances)}, None, None, whole.has_own_features)
     if whole.enrolments:
-        part.enrolments = _enrolments_left(whole.enrolments, utterances)
+        part.enrolments = _enrolments_left(whole.enrolments, utterances, quiet)
     if whole.trials:
-        part.trials = _trials_left(whole.trials, whole, part)
+        part.trials = _trials_left(whole.trials, whole, part, quiet)
     segments = whole.lists.get("segments")
     kept = {
         KeyedBy.UTTERANCE: utterances,

@@ -13,6 +13,8 @@ from torch.utils.checkpoint import checkpoint
 from sasvkit.models.backbone import Backbone, Prepared, prepend
 from sasvkit.models.linear import Linear
 
+ALIGNMENT = 8  # a GPU's fast matrix kernels need widths that are a multiple of this
+
 
 @dataclass(frozen=True)
 class ConformerShape:
@@ -45,6 +47,14 @@ class HalfFeedForward(nn.Module):
         return rows.add(self.down(hidden), alpha=0.5)
 
 
+def _skew(by_distance: Tensor, left: int) -> Tensor:
+    """(B, heads, M, distances) → (B, heads, M, M), with row i moved so that its column `left` comes to column i."""
+    length = by_distance.shape[2]
+    padded = F.pad(by_distance, (0, length, 0, 1))
+    shorter_row = padded.shape[3] - 1
+    return padded.flatten(2)[..., left : left + length * shorter_row].unflatten(2, (length, -1))[..., :length]
+
+
 class RelativeAttention(nn.Module):
     """Self-attention (Eq. 4 and 5) with a learnt vector for each distance from query to key (Shaw et al., 2018)."""
 
@@ -66,13 +76,16 @@ class RelativeAttention(nn.Module):
     def _position_bias(self, query: Tensor) -> Tensor:
         """(B, heads, M, D / heads) → (B, heads, M, M). Each query meets the few distances once, not every key."""
         batch, heads, length, head_width = query.shape
-        by_distance = query @ (self.distances.T * head_width**-0.5)
+        distances = F.pad(self.distances, (0, 0, 0, -len(self.distances) % ALIGNMENT))
+        by_distance = query @ (distances.T * head_width**-0.5)
         positions = torch.arange(length, device=query.device)
-        distance = (positions - positions[:, None]).clamp(-self.left, self.right)
-        columns = (distance + self.left).expand(batch, heads, -1, -1)
-        if by_distance.requires_grad:  # the backward pass adds up all far keys' gradients, which bf16 would round away
-            return by_distance.float().gather(-1, columns).to(by_distance.dtype)
-        return by_distance.gather(-1, columns)
+        columns = (positions - positions[:, None]).clamp(-self.left, self.right) + self.left
+        if not by_distance.requires_grad:
+            return by_distance.gather(-1, columns.expand(batch, heads, -1, -1))
+        # The same values. A gather's backward pass would add up all far keys' gradients one by one, slowly and in bf16.
+        last = self.left + self.right
+        near = _skew(by_distance, self.left)
+        return near.where(columns > 0, by_distance[..., :1]).where(columns < last, by_distance[..., last, None])
 
     def _attend(self, qkv: Tensor) -> Tensor:
         by_head = qkv.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # (3, B, heads, M, D / heads)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sasvkit.audio.frames import MEL_BINS, frame_count, sample_count
+from sasvkit.audio.frames import MEL_BINS
 from sasvkit.audio.windows import Windowing, holds_frames
 from sasvkit.models.fbank import log_mel, normalise
 
@@ -47,23 +47,14 @@ class WindowBatch:
         return normalise(data)
 
 
-def _repeated_to(shape: tuple[int, ...], windows: Sequence[np.ndarray]) -> WindowBatch:
-    repeated = [np.resize(window, shape) for window in windows]
-    return WindowBatch(torch.from_numpy(np.stack(repeated)))
-
-
 def _as_frames(window: np.ndarray) -> np.ndarray:
     return window if holds_frames(window) else log_mel(torch.tensor(window)).numpy()
 
 
 def batch_windows(windowing: Windowing, windows: Sequence[np.ndarray]) -> WindowBatch:
     """Each window is samples (S,) or stored frames (F, 80), and is at most as long as `windowing` says."""
-    if windowing.waveform:
-        return _repeated_to((windowing.samples,), windows)
     if any(map(holds_frames, windows)):
-        return _repeated_to((windowing.frames, MEL_BINS), [_as_frames(window) for window in windows])
-    padded = np.zeros((len(windows), sample_count(windowing.frames)), np.float32)
-    for row, window in zip(padded, windows):
-        row[: len(window)] = window
-    frame_counts = [frame_count(len(window)) for window in windows]
-    return WindowBatch(torch.from_numpy(padded), torch.tensor(frame_counts))
+        repeated = [np.resize(_as_frames(window), (windowing.frames, MEL_BINS)) for window in windows]
+        return WindowBatch(torch.from_numpy(np.stack(repeated)))
+    samples, frame_counts = windowing.filled(windows)
+    return WindowBatch(torch.from_numpy(samples), None if frame_counts is None else torch.from_numpy(frame_counts))

@@ -1,6 +1,6 @@
 """Runs networks over whole recordings: an embedding and a score for each window."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sasvkit.audio.windows import Windowing
+from sasvkit.audio.windows import Cuts, Windowing
 from sasvkit.base.config import HEADS
-from sasvkit.models.backbone import Backbone, Prepared, UnpromptedPass
+from sasvkit.base.parallel import reading_threads
+from sasvkit.models.backbone import Backbone, UnpromptedPass
 from sasvkit.models.cuda_graphs import Replayer
 from sasvkit.models.front_end import batch_windows
 from sasvkit.models.network import BranchNetwork, logit_difference
@@ -28,6 +29,19 @@ def inference_batch_size(windowing: Windowing, runtime: Runtime) -> int:
     return max(samples // windowing.samples, 1)
 
 
+def unit_embeddings_and_scores(embeddings: Tensor, logits: Tensor | None) -> tuple[Tensor, Tensor]:
+    """A network's outputs as they are stored. An ASV network's scores are zero."""
+    return F.normalize(embeddings), torch.zeros_like(embeddings[:, 0]) if logits is None else logit_difference(logits)
+
+
+@torch.no_grad()
+def score_vectors(network: BranchNetwork, vectors: np.ndarray) -> np.ndarray:
+    """The scores (B,) of a network that reads vectors (B, D) in place of audio."""
+    device = next(network.parameters()).device
+    _, logits = network([torch.from_numpy(vectors).to(device)])
+    return logit_difference(logits).cpu().numpy()
+
+
 class OutputCollector:
     """Gathers a network's outputs batch by batch. They stay on the device, so that a GPU never waits for a copy."""
 
@@ -36,31 +50,25 @@ class OutputCollector:
         self._scores: list[Tensor] = []
 
     def add(self, embeddings: Tensor, logits: Tensor | None) -> None:
-        self._embeddings.append(F.normalize(embeddings))
-        self._scores.append(embeddings.new_zeros(len(embeddings)) if logits is None else logit_difference(logits))
+        unit_embeddings, scores = unit_embeddings_and_scores(embeddings, logits)
+        self._embeddings.append(unit_embeddings)
+        self._scores.append(scores)
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        """The unit embeddings (W, E) and the scores (W,) of all W windows. An ASV network's scores are zero."""
+        """The unit embeddings (W, E) and the scores (W,) of all W windows."""
         return torch.cat(self._embeddings).cpu().numpy(), torch.cat(self._scores).cpu().numpy()
 
 
 class NetworkRunner:
     """Named networks that read the same windows through the same backbone, and share what they can of that work."""
 
-    def __init__(
-        self,
-        networks: Mapping[str, BranchNetwork],
-        backbone: Backbone | None,
-        runtime: Runtime,
-        prompts: Mapping[str, list[Prepared]] | None = None,
-    ) -> None:
-        """`prompts` are each network's prepared prompts, for a backbone that cannot prepare them itself."""
+    def __init__(self, networks: Mapping[str, BranchNetwork], backbone: Backbone | None, runtime: Runtime) -> None:
         self.networks = {name: network.place(runtime).eval() for name, network in networks.items()}
         self.backbone = backbone
         self.runtime = runtime
         self.windowing = next(iter(networks.values())).windowing
         with torch.no_grad(), runtime.autocast():
-            self.prompts = prompts or {name: network.prepare_prompts(backbone) for name, network in networks.items()}
+            self.prompts = {name: network.prepare_prompts(backbone) for name, network in networks.items()}
         has_own_head = any(network.config.model.head not in HEADS for network in networks.values())
         can_be_recorded = backbone is not None and backbone.can_be_recorded and not has_own_head
         self._replayer = Replayer(self.forward) if runtime.cuda_graphs and can_be_recorded else None
@@ -88,23 +96,10 @@ class NetworkRunner:
     @torch.no_grad()
     def __call__(self, signals: Iterable[np.ndarray], names: Iterable[str] | None = None) -> dict[str, WindowOutputs]:
         """The outputs of the named networks, or of all. `signals` has one or more recordings, read as needed."""
-        counts: list[int] = []
-        bounds: list[tuple[int, int]] = []
-
-        def cut_windows() -> Iterator[np.ndarray]:
-            for signal in signals:
-                cover = self.windowing.cover(signal)
-                counts.append(len(cover))
-                for window in cover:
-                    bounds.append((window.start, window.end))
-                    yield window.values
-
         collectors = {name: OutputCollector() for name in names or self.networks}
-        windows = cut_windows()
+        cuts = Cuts(self.windowing)
+        windows = cuts.windows(signals, threads=reading_threads() if self.runtime.on_gpu else 0)
         batch_size = inference_batch_size(self.windowing, self.runtime)
         while batch := list(islice(windows, batch_size)):
             self._run_batch(batch, collectors)
-        return {
-            name: WindowOutputs(np.array(counts), np.array(bounds), *collector.arrays())
-            for name, collector in collectors.items()
-        }
+        return {name: WindowOutputs(*cuts.arrays(), *collector.arrays()) for name, collector in collectors.items()}

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from sasvkit.audio.frames import MEL_BINS
-from sasvkit.audio.windows import LONG_PAUSE, Windowing
+from sasvkit.audio.windows import Windowing
 from sasvkit.base.config import HEADS, Config
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import BackboneInfo
@@ -79,9 +79,7 @@ class BranchNetwork(nn.Module):
         self.tuned: TunedWeights | None = None
 
         waveform = backbone.waveform if backbone else self.head.reads_samples
-        audio = config.audio
-        max_pause = None if audio.keep_pauses else LONG_PAUSE
-        self.windowing = Windowing(audio.window, waveform, first_only=audio.scoring == "first", max_pause=max_pause)
+        self.windowing = Windowing.of(config.audio, waveform)
 
     def own_backbone(self, shared: Backbone, runtime: Runtime) -> Backbone:
         """The backbone with the network's tuned weights, if it has any. `shared` stays as it is."""

@@ -1,16 +1,18 @@
 """An x-vector or audio-classification model of transformers, behind its own feature extractor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from sasvkit.audio.read import SAMPLE_RATE
 from sasvkit.base.errors import SasvkitError, first_few, shorten
 
+VARIANCE_FLOOR = 1e-7  # as in Wav2Vec2FeatureExtractor
 TRAINING_ONLY = ("objective.", "masked_spec_embed")  # weights that a checkpoint may lack
 
 
@@ -59,13 +61,20 @@ class PublishedTransformer(nn.Module):
         if self.extractor.sampling_rate != SAMPLE_RATE:
             raise SasvkitError(f"{name} is for audio at {self.extractor.sampling_rate} Hz; use one for {SAMPLE_RATE}.")
 
+    def _inputs(self, samples: Tensor) -> Mapping[str, Tensor]:
+        """The extractors work in numpy, which cannot be traced. That of waveform models only standardises."""
+        if type(self.extractor) is transformers.Wav2Vec2FeatureExtractor:
+            standardised = F.layer_norm(samples, samples.shape[1:], eps=VARIANCE_FLOOR)
+            return {"input_values": standardised if self.extractor.do_normalize else samples}
+        inputs = self.extractor(list(samples.cpu().numpy()), sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        return inputs.to(samples.device)
+
     def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         """(B, S) → embeddings (B, E) and scores (B,). A classifier's logits stand for its embedding."""
-        inputs = self.extractor(list(samples.cpu().numpy()), sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        outputs = self.model(**inputs.to(samples.device))
+        outputs = self.model(**self._inputs(samples))
         if self.genuine_class is None:
-            return outputs.embeddings, samples.new_zeros(len(samples))
+            return outputs.embeddings, torch.zeros_like(samples[:, 0])
         logits = outputs.logits
-        is_genuine = torch.arange(logits.shape[1], device=logits.device) == self.genuine_class
-        log_odds = logits[:, self.genuine_class] - logits[:, ~is_genuine].logsumexp(dim=1)
+        others = torch.cat([logits[:, : self.genuine_class], logits[:, self.genuine_class + 1 :]], dim=1)
+        log_odds = logits[:, self.genuine_class] - others.logsumexp(dim=1)
         return logits, log_odds

@@ -49,7 +49,7 @@ def _should_compile(asked: bool | str, on_gpu: bool, on_modern_gpu: bool) -> boo
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
-    precision: str = "fp32"  # fp32, bf16 or int8
+    precision: str = "fp32"  # or bf16
     compiled: bool = False
     cuda_graphs: bool = False
 
@@ -59,10 +59,6 @@ class Runtime:
 
         A GPU also uses CUDA graphs unless `compile` is False. With None it uses them without compiling.
         """
-        if precision == "int8":
-            if device not in ("auto", "cpu"):
-                raise SasvkitError("int8 runs on the CPU only; leave out --device.")
-            device = "cpu"
         chosen = _choose_device(device)
         on_gpu = chosen.type == "cuda"
         on_modern_gpu = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)

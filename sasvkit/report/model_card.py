@@ -18,7 +18,8 @@ tags: [speaker-verification, anti-spoofing]
 # Spoofing-aware speaker verification
 
 A system made with sasvkit. It holds its branches, the fusion rule and the thresholds; a frozen backbone is fetched
-on first use. Give this folder's path, or its Hugging Face id, as `SYSTEM`:
+on first use. If it has a folder `onnx`, `--precision int8` runs it without that download and without torch.
+Give this folder's path, or its Hugging Face id, as `SYSTEM`:
 
 ```bash
 sasvkit verify --exp SYSTEM --enroll enrolment.wav test.wav

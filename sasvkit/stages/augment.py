@@ -7,6 +7,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,11 @@ from sasvkit.audio.acoustics import EFFECTS as ACOUSTICS
 from sasvkit.audio.codecs import CONDITIONS, Codec, require_encoders, transcode
 from sasvkit.audio.read import SAMPLE_RATE, audio_files, read_audio
 from sasvkit.audio.transmission import TRANSMISSIONS
+from sasvkit.audio.vocoding import VOCODERS
+from sasvkit.base.config import VOCODED
 from sasvkit.base.console import log, progress
 from sasvkit.base.errors import AudioError, SasvkitError
+from sasvkit.base.meter import timed
 from sasvkit.base.parallel import WHOLE, Shard, prefetch
 from sasvkit.base.records import AugmentRecord
 from sasvkit.base.storage import digest, locked, write_bytes
@@ -25,15 +29,16 @@ from sasvkit.kaldi.columns import strings
 from sasvkit.kaldi.datadir import DataDir, Utterance
 from sasvkit.kaldi.writing import utterance_lists, write_lists
 
-EFFECTS = ACOUSTICS | TRANSMISSIONS
-# A kind → its conditions, of which each copy gets one. A condition is a codec or an acoustic effect.
+EFFECTS = ACOUSTICS | TRANSMISSIONS | VOCODERS
+# A kind → its conditions, of which each copy gets one. A condition is a codec, an acoustic effect or a vocoder.
 KINDS = {
     "codec": ["C01", "C02", "C03", "C08", "C09", "C10", "C11"],
     "mp3": ["C05"],
     "aac": ["C06"],
     "acoustic": list(ACOUSTICS),
     "transmission": list(TRANSMISSIONS),
-    **{name: [name] for name in (*EFFECTS, *CONDITIONS)},
+    VOCODED: list(VOCODERS),
+    **{name: [name] for name in (*ACOUSTICS, *TRANSMISSIONS, *CONDITIONS)},
 }
 CLIPS_A_BATCH = 32
 INHERITED_LISTS = ("utt2spk", "utt2label", "utt2attack")
@@ -53,6 +58,8 @@ class Recipe:
         for name in self.kind.split("+"):
             if name not in KINDS:
                 raise SasvkitError(f"unknown kind '{name}'; use {', '.join(KINDS)}, or several joined by +.")
+            if name == VOCODED != self.kind:
+                raise SasvkitError(f"{VOCODED} copies are spoofs, and others keep their label; do not join them.")
             self.conditions += KINDS[name]
 
     @property
@@ -89,7 +96,10 @@ class _Copy:
 def _plan(data: DataDir, signatures: np.ndarray, recipe: Recipe, folder: Path) -> list[_Copy]:
     settings = digest(recipe.conditions, recipe.recordings)
     copies = []
-    for row, (name, signature) in enumerate(zip(data.ids.to_pylist(), signatures.tolist())):
+    is_copied = ~data.spoofed if recipe.kind == VOCODED else np.ones(len(data), bool)
+    if not is_copied.any():
+        raise SasvkitError(f"{data.path} has no bona fide speech to vocode; give another set.")
+    for row, name, signature in compress(zip(range(len(data)), data.ids.to_pylist(), signatures.tolist()), is_copied):
         for number in range(1, recipe.copies + 1):
             seed = int(digest(recipe.seed, recipe.kind, name, number), 16)
             key = digest(seed, settings, signature)
@@ -148,6 +158,8 @@ def _write_lists(data: DataDir, copies: list[_Copy], output: Path) -> None:
         "utt2codec": strings([copy.condition if copy.condition in CONDITIONS else "-" for copy in made]),
         "utt2augment": strings([copy.condition for copy in made]),
     }
+    if made[0].condition in VOCODERS:
+        columns |= {"utt2label": strings(["spoof"] * len(made)), "utt2attack": columns["utt2augment"]}
     write_lists(output, utterance_lists(data.path, strings([copy.id for copy in made]), columns))
 
 
@@ -175,7 +187,7 @@ def augment(data: DataDir, recipe: Recipe, output: Path, shard: Shard = WHOLE, t
     with locked(output, shard.name):
         missing = [copy for copy in copies[shard.share] if not copy.is_done]
         batches = (missing[start : start + CLIPS_A_BATCH] for start in range(0, len(missing), CLIPS_A_BATCH))
-        with progress(str(output), len(missing)) as advance:
+        with progress(str(output), len(missing)) as advance, timed("copying", len(missing)):
             for count in prefetch(partial(_make, data, recipe), batches, threads):
                 advance(count)
     with locked(output, "finish"):

@@ -13,6 +13,7 @@ from sasvkit.audio.pauses import longest_pause
 from sasvkit.audio.read import read_audio, report_narrowband
 from sasvkit.base.console import log, progress
 from sasvkit.base.errors import AudioError, SasvkitError
+from sasvkit.base.meter import timed
 from sasvkit.base.parallel import WHOLE, Shard, prefetch
 from sasvkit.base.records import FeaturesStamp
 from sasvkit.base.storage import locked, require_space
@@ -55,7 +56,7 @@ def _write_features(
         return long_log_mel(audio.samples)
 
     def entries() -> Iterator[tuple[str, np.ndarray]]:
-        with progress(str(ark), len(rows)) as advance:
+        with progress(str(ark), len(rows)) as advance, timed("filterbanks", len(rows)):
             for number, result in enumerate(prefetch(compute, rows, threads)):
                 if not isinstance(result, AudioError):
                     is_written[number] = True

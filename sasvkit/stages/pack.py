@@ -7,6 +7,7 @@ from pathlib import Path
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import PackRecord
 from sasvkit.base.storage import copy_file, file_digest, locked, write_text
+from sasvkit.branches.export_folder import ExportFolder
 from sasvkit.branches.folder import BranchFolder
 from sasvkit.branches.interface import Branch
 from sasvkit.branches.kinds import open_branch
@@ -26,13 +27,15 @@ def _result_tables(experiment: Experiment, fusion: Fusion) -> list[TextTable]:
     return summary_tables(results, []) if results else []
 
 
-def _write_pack(experiment: Experiment, fusion: Fusion, root: Path) -> PackRecord:
+def _write_pack(experiment: Experiment, fusion: Fusion, root: Path, with_export: bool) -> PackRecord:
     branches = experiment.branches(list(fusion.branches))
     for branch in branches:
         branch.copy_to(root / branch.name)
         cohort = fusion.branches[branch.name].cohort
         if cohort:
             copy_file(Cohort.path(branch.folder, cohort), Cohort.path(root / branch.name, cohort))
+    for path in ExportFolder.of(branches[0]).files(branches) if with_export else []:
+        copy_file(path, root / path.relative_to(experiment.root))
     fusion.write(Experiment(root).fusion_path)
     write_text(root / "README.md", model_card(branches, fusion, _result_tables(experiment, fusion)))
     paths = sorted(path for path in root.rglob("*") if path.is_file())
@@ -61,13 +64,13 @@ def require_room_for_pack(output: Path, overwrite: bool) -> PackRecord | None:
     return earlier
 
 
-def pack(experiment: Experiment, output: Path, overwrite: bool = False) -> None:
+def pack(experiment: Experiment, output: Path, overwrite: bool = False, with_export: bool = True) -> None:
     fusion = current_fusion(experiment)
     Judge(fusion, "strict")  # refuses a system that could not decide
     earlier = require_room_for_pack(output, overwrite)
     staging = output.resolve().with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        record = _write_pack(experiment, fusion, staging)
+        record = _write_pack(experiment, fusion, staging, with_export)
         if output.exists():
             _update_pack(output, earlier, staging, record)
         else:

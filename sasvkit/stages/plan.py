@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from sasvkit.base.config import Config, SystemConfig
+from sasvkit.base.config import VOCODED, Config, SystemConfig
 from sasvkit.base.config_file import Settings
 from sasvkit.base.console import log
 from sasvkit.base.errors import SasvkitError
@@ -16,6 +16,7 @@ from sasvkit.branches.kinds import open_branch
 from sasvkit.branches.pretrained.sources import require_findable
 from sasvkit.experiment.folder import Experiment
 from sasvkit.experiment.settings import StoredSettings, config_changes, own_config
+from sasvkit.kaldi.datadir import DataDir
 from sasvkit.stages.branch_sets import BranchSets, corpora_of, preparation
 from sasvkit.stages.import_branch import imported_branch, request_of
 from sasvkit.stages.recipe_settings import Chosen, Workdir, choose_settings
@@ -131,6 +132,11 @@ def _require_named_sets(plan: Plan, run: RecipeRun) -> None:
             )
 
 
+def _has_bona_fide(folder: Path) -> bool:
+    """Before stage 1 it has none, but the plan is made again after that."""
+    return (folder / "wav.scp").is_file() and not DataDir.read(folder, allow_pipes=True).spoofed.all()
+
+
 def _plan_branch(plan: Plan, run: RecipeRun, folder: BranchFolder, task: Task, settings: Settings) -> None:
     config = settings.config(task)
     entry, own, request = f"{folder.name}:{task}", own_config(folder), request_of(config)
@@ -144,7 +150,7 @@ def _plan_branch(plan: Plan, run: RecipeRun, folder: BranchFolder, task: Task, s
         if own is None:  # it is imported, and stays as it is
             return
         plan.continued.append(entry)
-        augment = own.training.augment
+        training = own.training
     elif request:
         if TRAIN in run.stages and (run.overwrite or not has_results):
             require_findable(request.model)
@@ -157,11 +163,13 @@ def _plan_branch(plan: Plan, run: RecipeRun, folder: BranchFolder, task: Task, s
         return
     else:
         plan.trained.append(entry)
-        augment = config.training.augment
+        training = config.training
     sets = _plan_sets(plan, run, folder, config, has_results)
     _add(plan.training_sets, [str(path) for path, _ in sets.train])
     _add(plan.dev_sets, [str(path) for path, _ in sets.dev])
-    _add(plan.augmented, [f"{kind}:{path}" for kind in sorted(augment) for path, _ in sets.train])
+    _add(plan.augmented, [f"{kind}:{path}" for kind in sorted(training.augment) for path, _ in sets.train])
+    if training.vocoded:
+        _add(plan.augmented, [f"{VOCODED}:{path}" for path, _ in sets.train if _has_bona_fide(run.workdir / path)])
 
 
 def _plan_later_stages(plan: Plan, run: RecipeRun, experiment: Experiment, system: SystemConfig) -> None:
@@ -226,22 +234,26 @@ def _settings_of_added_branch(run: RecipeRun, base: Chosen, folder: BranchFolder
     return chosen
 
 
-def make_plan(run: RecipeRun, save: bool) -> Plan:
-    """Without `save`, the settings are only checked. That comes before stage 1, so the data may not be there."""
-    experiment, workdir = Experiment(run.exp), Workdir(run.workdir)
+def choose_run_settings(run: RecipeRun) -> tuple[Chosen, Chosen]:
+    """Those of the whole system, and those of the branches that this run makes. Only an added branch has others."""
+    experiment = Experiment(run.exp)
     stored, folders = StoredSettings(run.exp), experiment.branch_folders()
-    plan = Plan(submission=run.submission)
     if run.base and run.added_branch:
         if not (run.base / "data/dev/trials").is_file():
             raise SasvkitError(f"{run.base} has no experiment yet; run its recipe first, or give --base.")
         whole = choose_settings(stored, folders, Workdir(run.base).first_origin(), run.default_config)
-        stored = StoredSettings(run.exp / run.added_branch)
-        chosen = _settings_of_added_branch(run, whole, experiment.branch_folder(run.added_branch))
-        plan.submission = Workdir(run.base).record().submission
-    else:
-        whole = chosen = choose_settings(
-            stored, folders, workdir.first_origin(), run.default_config, run.config, run.assignments, run.overwrite
-        )
+        return whole, _settings_of_added_branch(run, whole, experiment.branch_folder(run.added_branch))
+    inherited = Workdir(run.workdir).first_origin()
+    chosen = choose_settings(stored, folders, inherited, run.default_config, run.config, run.assignments, run.overwrite)
+    return chosen, chosen
+
+
+def make_plan(run: RecipeRun, save: bool) -> Plan:
+    """Without `save`, the settings are only checked. That comes before stage 1, so the data may not be there."""
+    experiment, workdir = Experiment(run.exp), Workdir(run.workdir)
+    whole, chosen = choose_run_settings(run)
+    stored = StoredSettings(run.exp / (run.added_branch or ""))
+    plan = Plan(submission=Workdir(run.base).record().submission if run.base else run.submission)
     system = whole.settings.config("asv").system
     check_system(system)
     tasks: dict[str, Task] = {run.added_branch: "asv"} if run.added_branch else branch_tasks(system)

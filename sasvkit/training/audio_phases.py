@@ -12,6 +12,7 @@ from torch import nn
 from sasvkit.audio.signals import Signals
 from sasvkit.base.console import log, progress
 from sasvkit.base.errors import SasvkitError
+from sasvkit.base.meter import timed
 from sasvkit.base.parallel import prefetch, reading_threads
 from sasvkit.base.records import Origin
 from sasvkit.kaldi.datadir import DataDir
@@ -138,7 +139,7 @@ class AudioPhases:
 
         def embed_dev(rows: np.ndarray) -> Embedded:
             runner = NetworkRunner({"trained": self.network}, self.backbone, self.runtime)  # with the latest prompts
-            with progress(f"Validating on {dev.data.path}", len(rows)) as advance:
+            with progress(f"Validating on {dev.data.path}", len(rows)) as advance, timed("validating", len(rows)):
                 return runner(read_dev(rows, advance))["trained"].pooled()
 
         return embed_dev

@@ -65,7 +65,7 @@ class AudioExamples:
             raise UnusableExampleError(name, f"{prefix}{error}") from None
         window = self.windowing.random(signal, rng)
         narrowband = bool(signals.take_narrowband())
-        return Example(name, window, self.train.class_of(row, version), self.train.spoofed[row], narrowband)
+        return Example(name, window, self.train.class_of(row, version), self.train.is_spoof(row, version), narrowband)
 
     def collate(self, values: Sequence[np.ndarray]) -> WindowBatch:
         return batch_windows(self.windowing, values)

@@ -15,6 +15,7 @@ from sasvkit.audio.signals import Signals
 from sasvkit.audio.windows import Windowing
 from sasvkit.base.console import progress
 from sasvkit.base.errors import AudioError, SasvkitError
+from sasvkit.base.meter import timed
 from sasvkit.base.parallel import Shard, prefetch, reading_threads
 from sasvkit.base.records import FORMAT_VERSION
 from sasvkit.base.storage import digest, locked, replacing, require_space
@@ -90,7 +91,7 @@ class LayerCache:
             return row, self.windowing.random(signal, rng).copy()  # a view would keep the whole recording alive
 
         windows = filter(None, prefetch(read_window, paths, reading_threads()))
-        with progress(f"Caching layers of {data.path}", len(paths)) as advance:
+        with progress(f"Caching layers of {data.path}", len(paths)) as advance, timed("caching", len(paths)):
             while batch := dict(islice(windows, self.batch_size)):
                 entries = self._compute(list(batch.values()))
                 for row, entry in zip(batch, entries):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from sasvkit.audio.read import report_narrowband
 from sasvkit.base.console import log, progress
 from sasvkit.base.errors import SasvkitError
+from sasvkit.base.meter import note_loop
 from sasvkit.base.parallel import loader_workers
 from sasvkit.base.records import AverageResult, CheckpointRecord, EpochResult, EpochSums, Progress, RunIdentity
 from sasvkit.base.storage import write_text
@@ -114,7 +115,9 @@ class Trainer:
         self._trained_parts = optimiser.parts
         model = self.ranks.averaging_gradients(self.learner)
         while self.progress.epoch < phase.epochs:
+            began, first_step = time.monotonic(), self.progress.step
             self._run_epoch(model, optimiser, phase)
+            note_loop(phase.name, self.progress.step - first_step, time.monotonic() - began)
             self._end_epoch(phase, may_be_best=is_last)
             self._save(optimiser.moments())
         if len(self._best_weights) > 1:

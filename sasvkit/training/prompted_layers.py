@@ -1,5 +1,6 @@
 """From a training batch to the backbone's layer outputs (B, T, D) under a network's prompts, with gradients."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -46,7 +47,9 @@ def _recorded(
 
     shape = network.config.training.batch_size, network.windowing.frames, MEL_BINS
     examples = torch.randn(shape, device=runtime.device), prompts().detach().requires_grad_()
-    replay = torch.cuda.make_graphed_callables(layers, examples)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")  # torch warns of its own warm-up
+        replay = torch.cuda.make_graphed_callables(layers, examples)
     assert callable(replay)
     return lambda batch: replay(_features(batch, runtime), prompts())
 

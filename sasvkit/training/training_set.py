@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from sasvkit.base.config import Config
+from sasvkit.base.config import VOCODED, Config
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.labels import NO_SPEAKER
 from sasvkit.base.records import AugmentRecord
@@ -53,13 +53,14 @@ class Copies:
     probability: float
     rows: np.ndarray
     starts: np.ndarray
+    are_vocoded: bool
 
     @classmethod
     def read(cls, original: DataDir, kind: str, probability: float) -> "Copies":
         folder = augmented_folder(original.path, kind)
         remedy = f"run `sasvkit augment {original.path} --kind {kind}` (stage 2)."
         if not (folder / "wav.scp").is_file():
-            raise SasvkitError(f"training.augment needs the copies in {folder}; {remedy}")
+            raise SasvkitError(f"training needs the copies in {folder}; {remedy}")
         record = AugmentRecord.read(folder / "augment.json")  # copies from other tools have none
         if record and record.source != digest(original.signatures(np.arange(len(original)))):
             raise SasvkitError(f"{original.path} has changed since {folder} was made; {remedy}")
@@ -67,7 +68,7 @@ class Copies:
         original_rows = find(data.column("utt2uniq"), original.ids)
         rows = np.argsort(original_rows, kind="stable")
         starts = original_rows[rows].searchsorted(np.arange(len(original) + 1))
-        return cls(data, probability, rows, starts)
+        return cls(data, probability, rows, starts, kind == VOCODED)
 
     def of(self, row: int) -> np.ndarray:
         return self.rows[self.starts[row] : self.starts[row + 1]]
@@ -83,6 +84,7 @@ class Folder(NamedTuple):
     rows: np.ndarray
     source: WeightedSet
     speed: float
+    is_vocoded: bool = False
 
 
 @dataclass
@@ -145,6 +147,7 @@ class TrainingSet:
         if not is_cm and self.speaker_count < 2:
             raise SasvkitError(f"{where} has fewer than two speakers with bona fide speech; add more.")
 
+        self.vocoded = config.training.vocoded
         self.parts: list[Part] = []
         self.folders: list[Folder] = []
         for source in sets:
@@ -156,15 +159,21 @@ class TrainingSet:
         first_row = sum(len(part.source.data) for part in self.parts)
         own_rows = np.flatnonzero(~data.spoofed) if config.task == "asv" else np.arange(len(data))
         augmentations = sorted(config.training.augment.items())
+        if not data.spoofed.all():
+            augmentations.append((VOCODED, self.vocoded))
         all_copies = [Copies.read(data, kind, probability) for kind, probability in augmentations if probability]
         self.parts.append(Part(source, first_row, own_rows, all_copies, len(self.folders)))
         for speed in self.speeds:
             self.folders.append(Folder(data, own_rows, source, speed))
-            self.folders += [Folder(copies.data, copies.rows, source, speed) for copies in all_copies]
+            self.folders += [
+                Folder(copies.data, copies.rows, source, speed, copies.are_vocoded) for copies in all_copies
+            ]
 
     def balanced_weights(self) -> tuple[float, float]:
         """The weights of bona fide and spoofed speech that make the two classes count equally, as they are drawn."""
-        spoofs_per_bona_fide = float(self.weights[self.spoofed].sum() / self.weights[~self.spoofed].sum())
+        bona_fide = self.weights[~self.spoofed].sum()
+        vocoded = self.vocoded * bona_fide
+        spoofs_per_bona_fide = float((self.weights[self.spoofed].sum() + vocoded) / (bona_fide - vocoded))
         return spoofs_per_bona_fide or 1.0, 1.0
 
     def _part_of(self, row: int) -> Part:
@@ -178,9 +187,12 @@ class TrainingSet:
         part = self._part_of(row)
         return Version(part.folder_at(speed_index), int(row - part.first_row))
 
+    def is_spoof(self, row: int, version: Version) -> bool:
+        return bool(self.spoofed[row] or self.folders[version.folder].is_vocoded)
+
     def class_of(self, row: int, version: Version) -> int:
         """The label for the speaker loss."""
-        speaker = int(self.speakers[row])
+        speaker = NO_SPEAKER if self.is_spoof(row, version) else int(self.speakers[row])
         speed_index = self.speeds.index(self.folders[version.folder].speed)
         return speaker if speaker == NO_SPEAKER else speaker + speed_index * self.speaker_count
 
@@ -195,12 +207,15 @@ class TrainingSet:
         return versions
 
     def draw_version(self, row: int, rng: np.random.Generator) -> Version:
-        """The utterance or a copy. The label plays no part, so that no augmentation can tell the classes apart."""
+        """The utterance or a copy. Unless it is vocoded, every class has the same chance of each augmentation."""
         speed_index = int(rng.integers(len(self.speeds))) if len(self.speeds) > 1 else 0
         original = self.original(row, speed_index)
+        is_vocoded = bool(self.vocoded and not self.spoofed[row] and rng.random() < self.vocoded)
         chance = rng.random()
         for folder, copies in enumerate(self._part_of(row).copies, start=original.folder + 1):
-            chance -= copies.probability
+            if copies.are_vocoded != is_vocoded:
+                continue
+            chance -= 1 if is_vocoded else copies.probability
             if chance < 0:
                 candidates = copies.of(original.row)
                 return Version(folder, int(rng.choice(candidates))) if len(candidates) else original

@@ -1,15 +1,17 @@
 """Embedding fusion trains on trials drawn from the training set, over other branches' stored embeddings."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sasvkit.base.labels import NO_SPEAKER
+from sasvkit.models.inference import score_vectors
 from sasvkit.models.network import BranchNetwork
 from sasvkit.models.runtime import Runtime
-from sasvkit.models.trial_scores import trial_input, trial_scores
+from sasvkit.scoring.trial_inputs import trial_input, trial_scores
 from sasvkit.training.dev_set import DevResult, DevSet, Validation, eer_and_loss
 from sasvkit.training.examples import Example
 from sasvkit.training.phase import Phase
@@ -70,7 +72,7 @@ def trial_phase(
         dev = dev_sets[source]
         assert dev.pairing is not None
         asv, cm = dev_embeddings[source]
-        scores = trial_scores(network, dev.pairing, asv, cm)
+        scores = trial_scores(partial(score_vectors, network), dev.pairing, asv, cm)
         return eer_and_loss(scores[dev.positive], scores[~dev.positive])
 
     training = network.config.training

@@ -80,7 +80,7 @@ class CachedExamples:
         kept_frames = max(round(frames * self.crop), 2)
         start = rng.integers(frames - kept_frames + 1)
         stretch = layers[:, start : start + kept_frames]
-        return Example(name, stretch, self.train.class_of(row, version), self.train.spoofed[row])
+        return Example(name, stretch, self.train.class_of(row, version), self.train.is_spoof(row, version))
 
     def collate(self, values: Sequence[np.ndarray]) -> Tensor:
         return _stack(values)

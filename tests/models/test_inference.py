@@ -47,7 +47,7 @@ def test_bf16_stays_close_and_returns_fp32(backbone):
 
 @pytest.mark.parametrize(
     ("device", "precision", "message"),
-    [("tpu", "auto", "unknown device"), ("cuda:99", "auto", "torch sees"), ("cuda", "int8", "CPU only")],
+    [("tpu", "auto", "unknown device"), ("cuda:99", "auto", "torch sees")],
 )
 def test_impossible_runtimes_are_explained(device, precision, message):
     with pytest.raises(SasvkitError, match=message):

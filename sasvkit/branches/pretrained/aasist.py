@@ -9,6 +9,7 @@ from sasvkit.branches.pretrained.windowed import WindowModel
 
 class AasistBranch(PretrainedBranch):
     KIND = "aasist"
+    RUNS_IN_TORCH = True
 
     @classmethod
     def takes(cls, source: ModelSource) -> bool:

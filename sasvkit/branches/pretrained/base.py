@@ -14,10 +14,12 @@ from sasvkit.audio.windows import Windowing
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.records import FileState, ImportRequest, PretrainedRecord, Task
 from sasvkit.base.storage import digest, file_digest, replacing
+from sasvkit.branches.export_folder import ExportFolder
+from sasvkit.branches.graphs import Graph
 from sasvkit.branches.interface import AudioBranch, Embedder, ModelSummary, Summary
 from sasvkit.branches.options import ModelOptions
 from sasvkit.branches.pretrained.sources import ModelSource
-from sasvkit.branches.pretrained.windowed import WindowEmbedder, WindowModel
+from sasvkit.branches.pretrained.windowed import ExportedModel, WindowEmbedder, WindowModel
 
 RECORD = "pretrained.json"
 MODEL_FOLDER = "pretrained.files"  # the dot keeps it apart from the names of sets
@@ -161,7 +163,14 @@ class PretrainedBranch(AudioBranch):
             max_pause=None if self.keeps_pauses or options.keep_pauses else LONG_PAUSE,
             joins_stretches=self.task == "asv",
         )
-        return WindowEmbedder(self.name, self.load_model(options), windowing)
+        return WindowEmbedder(self.name, self._exported_model(options) or self.load_model(options), windowing)
+
+    def _exported_model(self, options: ModelOptions) -> WindowModel | None:
+        folder = ExportFolder.of(self)
+        record = folder.manifest(self) if options.precision == "int8" else None
+        if record is None or not record.graphs:
+            return None
+        return ExportedModel(Graph(folder.path / record.graphs[0]), record.shortest)
 
     @cached_property
     def changed_file(self) -> Path | None:

@@ -81,6 +81,7 @@ def _model_files(source: ModelSource) -> list[str]:
 
 class TransformersBranch(PretrainedBranch):
     KIND = "transformers"
+    RUNS_IN_TORCH = True
 
     @classmethod
     def takes(cls, source: ModelSource) -> bool:

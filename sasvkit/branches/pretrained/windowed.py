@@ -6,8 +6,9 @@ from itertools import chain, islice
 
 import numpy as np
 
-from sasvkit.audio.windows import Windowing
+from sasvkit.audio.windows import Cuts, Windowing
 from sasvkit.base.parallel import prefetch
+from sasvkit.branches.graphs import Graph
 from sasvkit.branches.interface import Embedder
 from sasvkit.scoring.pooling import WindowOutputs, unit
 
@@ -29,6 +30,18 @@ class WindowModel(ABC):
     def alone(self, windows: np.ndarray) -> Outputs:
         """The same, for a call beside which no other runs, so that it may use all cores."""
         return self(windows)
+
+
+class ExportedModel(WindowModel):
+    """A torch model as `export` has traced it."""
+
+    def __init__(self, graph: Graph, shortest: int) -> None:
+        self.graph = graph
+        self.shortest = shortest
+
+    def __call__(self, windows: np.ndarray) -> Outputs:
+        embeddings, scores = self.graph(windows)
+        return embeddings, scores
 
 
 def _batches(windows: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
@@ -61,22 +74,8 @@ class WindowEmbedder(Embedder):
         return list(prefetch(self.model, chain(first, batches), self.model.threads, ahead=4 * self.model.threads))
 
     def __call__(self, signals: Iterable[np.ndarray], names: Sequence[str]) -> dict[str, WindowOutputs]:
-        counts: list[int] = []
-        bounds: list[tuple[int, int]] = []
-
-        def windows() -> Iterator[np.ndarray]:
-            for signal in signals:
-                covering = self.windowing.cover(signal)
-                counts.append(len(covering))
-                for window in covering:
-                    bounds.append((window.start, window.end))
-                    yield np.resize(window.values, max(len(window.values), self.model.shortest))
-
-        embeddings, scores = zip(*self._run(_batches(windows(), self.model.batch_size)))
-        outputs = WindowOutputs(
-            counts=np.array(counts),
-            bounds=np.array(bounds),
-            embeddings=unit(np.concatenate(embeddings, dtype=np.float32)),
-            scores=np.concatenate(scores, dtype=np.float32),
-        )
-        return {self.names[0]: outputs}
+        cuts = Cuts(self.windowing)
+        windows = (np.resize(window, max(len(window), self.model.shortest)) for window in cuts.windows(signals))
+        by_batch = self._run(_batches(windows, self.model.batch_size))
+        embeddings, scores = (np.concatenate(parts, dtype=np.float32) for parts in zip(*by_batch))
+        return {self.names[0]: WindowOutputs(*cuts.arrays(), unit(embeddings), scores)}
