@@ -70,7 +70,7 @@ def _export(module: _Traced, examples: Sequence[Tensor], open_axis: int | None) 
     return model
 
 
-def _quantise(model: Any, fewest_weights: int, path: Path) -> None:
+def _quantise(model: Any, fewest_weights: float, path: Path) -> None:
     sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
     products = [node for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in sizes]
     chosen = [node.name for node in products if sizes[node.input[1]] >= fewest_weights]

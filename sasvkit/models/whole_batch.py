@@ -30,7 +30,7 @@ class _MeanOverRanks(torch.autograd.Function):
 
 
 def _mean(values: Tensor, axes: Sequence[int]) -> Tensor:
-    own = values.mean(axes, keepdim=True)
+    own = values.mean(list(axes), keepdim=True)
     return own if rank_count() == 1 else _MeanOverRanks.apply(own)
 
 

@@ -122,7 +122,9 @@ class SpeakerArks:
 
     def put(self, name: str, entry: Entry) -> None:
         arks = list(self)
-        ark = self.holding(name) or next((ark for ark in arks if len(ark.names) < SPEAKERS_IN_AN_ARK), None)
+        holding = [ark for ark in arks if name in ark.rows]
+        with_room = [ark for ark in arks if len(ark.names) < SPEAKERS_IN_AN_ARK]
+        ark = next(iter(holding + with_room), None)
         unused_paths = (path for path in map(self._path, range(len(arks) + 1)) if not path.exists())
         path = ark.path if ark else next(unused_paths)
         entries = (ark.entries() if ark else {}) | {name: entry}

@@ -12,7 +12,6 @@ import numpy as np
 
 from sasvkit.audio.bandwidth import is_telephone_band
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.records import FusionRecord
 from sasvkit.branches.interface import AudioBranch, audio_branches
 from sasvkit.branches.loading import LoadedBranches
 from sasvkit.branches.options import ModelOptions
@@ -48,9 +47,10 @@ class System:
         self._keep_pauses = options.keep_pauses
         self._branches = {branch.name: branch for branch in self.experiment.branches()}
 
-        record = FusionRecord.read(self.experiment.fusion_path)
-        self._expects_narrowband = bool(record and record.dev.narrowband)
-        deciding = [branch for name, branch in self._branches.items() if record is None or name in record.branches]
+        # It may be stale, so it only says which branches count. Decisions go through `fusion`.
+        stored = self._stored_fusion = Fusion.read(self.experiment.fusion_path)
+        self._expects_narrowband = bool(stored and stored.dev.narrowband)
+        deciding = [branch for name, branch in self._branches.items() if stored is None or name in stored.branches]
         self._models = LoadedBranches(audio_branches(deciding), replace(options, backbones=backbones))
 
     @cached_property
@@ -61,8 +61,7 @@ class System:
     def speakers(self) -> Speakers:
         if self._speakers_folder is None:
             raise SasvkitError("a system from the hub cannot keep speakers itself; name a folder with --speakers.")
-        # Not through `fusion`, so that speakers can be listed and removed while that is stale or missing.
-        stored = Fusion.read(self.experiment.fusion_path)
+        stored = self._stored_fusion  # speakers can be listed and removed while it is stale or missing
         branches = [branch for branch in self._branches.values() if branch.task in SPEAKER_TASKS]
         if stored:
             branches = [branch for branch in branches if branch.name in stored.members(*SPEAKER_TASKS)]
@@ -161,7 +160,7 @@ class System:
         for number, own in zip(undecided, self._embed(scorer.speaker_branches, [group.signals[n] for n in undecided])):
             outputs[number] |= own
         has_asv = [number in undecided for number in range(len(outputs))]
-        is_call = map(is_telephone_band, group.signals)
+        is_call = [bool(self.fusion.telephone) and is_telephone_band(signal) for signal in group.signals]
         return list(map(EmbeddedRecording, group.names, group.starts, outputs, cm_scores, has_asv, is_call))
 
     def _enrolment(self, audio: Any, reader: RecordingReader, known: Voiceprint | None = None) -> Enrolment:
@@ -306,7 +305,7 @@ class System:
     @cached_property
     def _screening(self) -> tuple[RecordingScorer, Detector]:
         """The fusion's CMs with its threshold; or else the one CM, with the boundary that it was trained to draw."""
-        stored = Fusion.read(self.experiment.fusion_path)
+        stored = self._stored_fusion
         if stored is None or not stored.has_cm or not stored.operating_points:
             unfitted = Fusion.unfitted(DEFAULT_METHOD, DEFAULT_COSTS)
             scorer = RecordingScorer(unfitted, [], [self._one_branch(None, "cm")], {})

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -49,8 +50,7 @@ def _recorded(
     examples = torch.randn(shape, device=runtime.device), prompts().detach().requires_grad_()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")  # torch warns of its own warm-up
-        replay = torch.cuda.make_graphed_callables(layers, examples)
-    assert callable(replay)
+        replay: Any = torch.cuda.make_graphed_callables(layers, examples)
     return lambda batch: replay(_features(batch, runtime), prompts())
 
 

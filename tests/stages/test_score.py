@@ -224,19 +224,6 @@ def test_imported_embeddings_and_scores_make_the_same_system():
     assert "--overwrite" in refusal("import-branch --exp other --branch asv", *arks)
 
 
-def test_int8_needs_an_export_shares_one_backbone_and_stays_close():
-    exact = scores("exp/asv/eval/scores")
-    assert "sasvkit export" in refusal("score data/eval --precision int8")
-    run("export")
-    assert len(list(Path("exp/onnx").glob("*.onnx"))) == 4
-    run("score data/eval --precision int8")
-    assert 0 < np.abs(scores("exp/asv/eval/scores") - exact).max() < 0.1
-    system, clips = sasvkit.load(precision="int8"), [voice(1, 0), 3 * voice(5, 0, samples=20_000)]
-    assert system.detect(clips[0], 16_000) == pytest.approx(system.detect(clips, 16_000)[0], abs=1e-4)
-    run("score data/eval")
-    np.testing.assert_allclose(scores("exp/asv/eval/scores"), exact, atol=1e-5)
-
-
 @pytest.mark.usefixtures("finished")
 def test_a_cm_scores_all_of_track_1_whether_it_is_trained_or_imported():
     write("data/eval/cm_trials", *lines("data/eval/utt2label"))

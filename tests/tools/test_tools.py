@@ -2,10 +2,11 @@
 
 import re
 import sys
+from itertools import product
 
 import pytest
 
-from tests.support import ROOT, needs_ffmpeg, run, shell
+from tests.support import ROOT, needs_ffmpeg, run, save, shell, voice
 from tools import ablations, robustness, tune_heads
 
 pytestmark = pytest.mark.slow
@@ -16,10 +17,22 @@ def table_rows(text):
 
 
 def test_the_benchmark_runs_and_its_peer_computes_the_same(backbone):
-    rows = table_rows(shell(f"python -m tools.bench --backbone {backbone} --repeats 1", PYTHONPATH=str(ROOT)).out)
+    rows = table_rows(
+        shell(f"python -m tools.bench --backbone {backbone} --repeats 1 --large 0", PYTHONPATH=str(ROOT)).out
+    )
     [differences] = [row[1:] for row in rows if row[0] == "fp32"]
     assert max(map(float, differences)) < 1e-4
     assert {("60 s", "int8"), ("cm", "with checkpointing"), ("8 x 4 s", "stock")} <= {tuple(row[:2]) for row in rows}
+    assert ["augment --kind vocoded", "4 clips of 4 s"] in [row[:2] for row in rows]
+
+
+def test_the_benchmark_times_every_job_in_both_precisions(finished):
+    for speaker, take, spoofed in product(range(4), range(3), (False, True)):
+        samples = voice(2 * speaker, take, spoofed, samples=48_000)
+        save(f"voices/s{speaker}/{'spoof/' * spoofed}{take}.wav", samples)
+    command = "python -m tools.bench --parts jobs --system exp --voices voices --repeats 1"
+    rows = {row[0]: row[1:] for row in table_rows(shell(command, PYTHONPATH=str(ROOT)).out)}
+    assert all(float(cell) > 0 for job in ("calibrate", "identify among 100,000", "verify, 60 s") for cell in rows[job])
 
 
 def test_the_drift_tool_finds_verify_in_agreement_with_the_list(finished):

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -41,10 +42,12 @@ main()
 """
 
 
-def step_on_16_clips(task, shard, parts=1):
-    """The loss, gradients and running statistics after this shard's part of one batch, without random layers."""
+def step_on_16_clips(task, shard, parts=1, model="dsu: 0"):
+    """The loss, gradients and running statistics after this shard's part of one batch, without dropout."""
     torch.manual_seed(0)
-    config = load_config(task, None, ["model={dropout: 0, dsu: 0, embedding: 8, prompts: {regular: 0, wavelet: 0}}"])
+    config = load_config(
+        task, None, [f"model={{dropout: 0, embedding: 8, prompts: {{regular: 0, wavelet: 0}}, {model}}}"]
+    )
     backbone = BackboneInfo(source="", revision=None, width=8, waveform=False, fingerprints=[""] * 3)
     objective = Objective(None if task == "cm" else ArcFace(8, 3, margin=0.3, scale=30), (10, 1))
     ranks = Ranks(shard, CPU.device)
@@ -52,26 +55,38 @@ def step_on_16_clips(task, shard, parts=1):
     # Of four ranks, the first gets three bona fide clips, the second one, and the others only spoofs.
     speakers = torch.tensor([0, 1, -1, -1, 2, -1, -1, -1, 1, -1, -1, -1, -1, -1, -1, -1])[shard.share]
     layers = torch.randn(2, 16, 5, 8)[:, shard.share]
-    model = ranks.averaging_gradients(learner)
+    averaging = ranks.averaging_gradients(learner)
+    noise = torch.randn(16, 1, 8)[shard.share]  # for DSU, so that each clip gets the same on whichever rank it is
     *earlier, last = [part.unbind for part in layers.chunk(parts, dim=1)]
-    loss = model(last, speakers, (speakers < 0).long(), earlier)
+    if shard.index:
+        torch.manual_seed(shard.index)
+    with mock.patch("torch.randn_like", return_value=noise):
+        loss = averaging(last, speakers, (speakers < 0).long(), earlier)
     loss.backward()
     gradients = {name: weight.grad for name, weight in learner.named_parameters()}
     return {"loss": loss.detach(), **gradients, **dict(learner.branch.head.named_buffers())}
 
 
-def one_of_four_ranks(rank, task, parts):
+def one_of_four_ranks(rank, task, parts, model):
     store = torch.distributed.FileStore("store", 4)
     torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=4)
-    torch.save(step_on_16_clips(task, Shard(rank, 4), parts), f"rank{rank}")
+    torch.save(step_on_16_clips(task, Shard(rank, 4), parts, model), f"rank{rank}")
     torch.distributed.barrier()
 
 
-@pytest.mark.parametrize(("task", "parts"), [("asv", 1), ("cm", 1), ("sasv", 1), ("sasv", 2)])
-def test_four_ranks_of_four_clips_give_the_gradient_of_one_batch_of_16(task, parts, monkeypatch):
+@pytest.mark.parametrize(
+    ("task", "parts", "model"),
+    [
+        ("asv", 1, "head: ecapa, channels: 16"),  # with batch normalisations before its pooling
+        ("cm", 1, "dsu: 1"),
+        ("cm", 1, "dsu: 0.5"),  # all ranks toss one coin
+        ("sasv", 2, "dsu: 0"),
+    ],
+)
+def test_four_ranks_of_four_clips_give_the_gradient_of_one_batch_of_16(task, parts, model, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    expected = step_on_16_clips(task, WHOLE)
-    torch.multiprocessing.start_processes(one_of_four_ranks, (task, parts), nprocs=4, start_method="fork")
+    expected = step_on_16_clips(task, WHOLE, model=model)
+    torch.multiprocessing.start_processes(one_of_four_ranks, (task, parts, model), nprocs=4, start_method="fork")
     for rank in range(4):
         torch.testing.assert_close(torch.load(f"rank{rank}"), expected, atol=1e-4, rtol=1e-4)
 

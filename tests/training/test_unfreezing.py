@@ -136,7 +136,7 @@ def test_packs_and_the_int8_export_use_the_tuned_layers(finished, config):
     run("export --branch asv")
     assert "sasvkit export" in refusal("score --branch cm data/eval --precision int8")
     run("export")
-    assert len(list(Path("exp/onnx").glob("*.onnx"))) == 4 + 1
+    assert len(list(Path("exp/onnx").glob("stage*.onnx"))) == 4 + 1
     run("score data/eval --precision int8")
     for name, expected in exact.items():
         assert 0 < np.abs(scores(f"exp/{name}/eval/scores") - expected).max() < 0.1

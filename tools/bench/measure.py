@@ -42,13 +42,13 @@ def time_in_turn(contenders: Mapping[str, Callable[[], object]], repeats: int) -
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
-def run_process(command: Sequence[object], folder: Path = Path()) -> Cost:
+def run_process(command: Sequence[object], folder: Path = Path(), may_reject: bool = False) -> Cost:
     """Run the command in `folder`. Its output is shown only if it fails."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     arguments = [sys.executable, "-c", _MEASURER, *map(str, command)]
     with tempfile.TemporaryFile("w+") as log:
         done = subprocess.run(arguments, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=log, text=True)
-        if done.returncode:
+        if done.returncode not in (0, int(may_reject)):
             log.seek(0)
             sys.exit(f"{command} failed:\n{log.read()}")
     seconds, gigabytes = done.stdout.split()

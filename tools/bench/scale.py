@@ -139,13 +139,6 @@ def write_labelled_scores(path: Path, count: int, system: int = 0) -> None:
     write_columns(path, [speakers, tests, pa.array(scores), strings(list(TRIAL_LABELS)).take(labels[rows])])
 
 
-def comparison(folder: Path) -> None:
-    for system in (0, 1):
-        write_labelled_scores(folder / f"system{system}", 10**6, system)
-    command = [*SASVKIT, "evaluate", "--scores", "system0", "--scores", "system1", "--bootstrap", 1000]
-    print_row("evaluate, two systems on 1M trials with 1,000 draws", *run_process(command, folder))
-
-
 def evaluation(folder: Path, with_peer: bool) -> None:
     for millions in (1, 10):
         write_labelled_scores(folder / "scores", millions * 10**6)
@@ -167,7 +160,6 @@ def main() -> None:
         "scoring": scoring,
         "pipeline": pipeline,
         "evaluation": evaluation,
-        "comparison": comparison,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

@@ -17,11 +17,11 @@ from tools.bench.subject import Subject, clips
 
 # Clips → a row for each of their windows: the unit ASV embedding, then the CM score.
 Scorer = Callable[[list[np.ndarray]], np.ndarray]
-BASELINE = "stock fp32"
+EXACT = "stock fp32"
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 
-def sasvkit_scorer(subject: Subject, precision: str, compile: bool | str = "auto") -> Scorer:
+def sasvkit_scorer(subject: Subject, precision: str, compile: bool | None = None) -> Scorer:
     options = ModelOptions(subject.device, precision, compile)
     [embedder] = load_embedders(subject.experiment.branches(), [], options)
 
@@ -34,7 +34,7 @@ def sasvkit_scorer(subject: Subject, precision: str, compile: bool | str = "auto
 
 def matrix_rate(subject: Subject, precision: str) -> float:
     """The machine's FLOP/s on a feed-forward block's product, by the faster of sasvkit's kernel and torch's."""
-    count, products = 32_768 if subject.on_gpu else 2048, 4
+    count, products = (32_768, 40) if subject.on_gpu else (2048, 4)
     rows = torch.randn(count, 1024, device=subject.device, dtype=DTYPES[precision])
     weight = torch.randn(4096, 1024, device=subject.device, dtype=DTYPES[precision])
 
@@ -58,9 +58,9 @@ def operations_per_window(subject: Subject) -> float:
 
 def print_differences(scorers: dict[str, Scorer], precisions: tuple[str, ...]) -> None:
     outputs = {name: score(clips(1, WINDOW))[0] for name, score in scorers.items()}  # this also warms them all up
-    print_heading(f"Largest difference from {BASELINE}", "Precision", "ASV embedding", "CM score")
+    print_heading(f"Largest difference from {EXACT}", "Precision", "ASV embedding", "CM score")
     for precision in precisions:
-        differences = np.abs(outputs[precision] - outputs[BASELINE])
+        differences = np.abs(outputs[precision] - outputs[EXACT])
         print_row(precision, float(differences[:-1].max()), float(differences[-1]))
 
 
@@ -78,21 +78,25 @@ def run(subject: Subject, repeats: int) -> None:
         scorers[precision] = sasvkit_scorer(subject, precision)
     print_differences(scorers, subject.precisions)
 
-    many = 256 if subject.on_gpu else 4
+    many = 1040 if subject.on_gpu else 4
     cases = [  # a title, the clips, and their number of windows
         ("1 s", clips(1, 16_000), 1),
         ("4 s", clips(1, WINDOW), 1),
         (f"{many} x 4 s", clips(many, WINDOW), many),
         ("60 s", clips(1, 960_000), 15),
     ]
-    columns = ("Audio", "System", "Seconds", f"Times {BASELINE}", "Of the matrix rate")
+    columns = ("Audio", "System", "Seconds", f"Times {subject.baseline}", "Of the matrix rate")
     print_heading("Both branches through Python", *columns)
     for title, audio, windows in cases:
         work = {name: partial(score, audio) for name, score in scorers.items()}
+        if subject.on_gpu and windows == many:  # as `score` does for a large set
+            work["bf16, compiled"] = partial(sasvkit_scorer(subject, "bf16", compile=True), audio)
+            del work[EXACT], work["fp32"]
         if subject.on_gpu:
-            time_in_turn(work, repeats=2)  # compilation
+            time_in_turn({name: run for name, run in work.items() if name in rates or "compiled" in name}, repeats=2)
         is_slow = len(audio[0]) > WINDOW and not subject.on_gpu
         times = time_in_turn(work, 1 if is_slow else repeats)
         for name, seconds in times.items():
-            share = f"{operations * windows / seconds / rates[name]:.0%}" if name in rates else ""
-            print_row(title, name, seconds, times[BASELINE] / seconds, share)
+            rate = rates.get(name.partition(",")[0])
+            share = f"{operations * windows / seconds / rate:.0%}" if rate else ""
+            print_row(title, name, seconds, times[subject.baseline] / seconds, share)

@@ -58,6 +58,7 @@ class Subject:
         self.device = str(self.runtime.device)
         self.experiment = untrained_experiment(folder / "exp", self.backbone)
         self.stock_precisions = ("fp32", "bf16") if self.on_gpu else ("fp32",)
+        self.baseline = f"stock {self.stock_precisions[-1]}"
         self.precisions = ("bf16", "fp32") if self.on_gpu else ("fp32", "bf16", "int8")
 
     def export_int8(self) -> None:

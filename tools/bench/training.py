@@ -88,19 +88,26 @@ class Step:
 
 
 def run(subject: Subject, repeats: int) -> None:
-    audio = clips(16 if subject.on_gpu else 2, WINDOW)
+    for count in (16, 4) if subject.on_gpu else (2,):  # the paper's batch, and one GPU's share of it among four
+        torch.compiler.reset()  # a run has one batch size, so nothing is compiled for any size
+        compare(subject, clips(count, WINDOW), repeats)
+
+
+def compare(subject: Subject, audio: list[np.ndarray], repeats: int) -> None:
     backbone = load_backbone(subject.backbone, None, None, subject.runtime)
-    columns = ("Branch", "System", "Seconds", "Times stock fp32", "Activations, GB")
+    columns = ("Branch", "System", "Seconds", f"Times {subject.baseline}", "Activations, GB")
     print_heading(f"A training step on {len(audio)} clips", *columns)
     for task in ("asv", "cm"):
         step = Step(subject, task, audio)
-        contenders = {f"stock {precision}": step.stock(precision) for precision in subject.stock_precisions}
+        contenders = {subject.baseline: step.stock(subject.runtime.precision)}
         contenders[subject.runtime.precision] = step.sasvkit(backbone, checkpointing=False)
         contenders["with checkpointing"] = step.sasvkit(backbone, checkpointing=True)
         work = {name: contender.step for name, contender in contenders.items()}
         if subject.on_gpu:
             time_in_turn(work, repeats=2)  # compilation
         memory = {name: contender.activation_gigabytes(subject.on_gpu) for name, contender in contenders.items()}
-        times = time_in_turn(work, repeats)
+        if subject.runtime.cuda_graphs:  # its graph has set them aside already
+            memory[subject.runtime.precision] = ""
+        times = time_in_turn(work, repeats * (5 if subject.on_gpu else 1))
         for name, seconds in times.items():
-            print_row(task, name, seconds, times["stock fp32"] / seconds, memory[name])
+            print_row(task, name, seconds, times[subject.baseline] / seconds, memory[name])
