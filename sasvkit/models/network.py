@@ -142,7 +142,7 @@ class BranchNetwork(nn.Module):
         if self.training and self.config.model.dsu and len(streams[0]) > 1:
             is_shifted = shared_draw(streams[0].device) < self.config.model.dsu
             streams = [dsu(stream).where(is_shifted, stream) for stream in streams]
-        with self._running_head(), whole_batch_norms():
+        with self._running_head(), whole_batch_norms() if self.training else nullcontext():
             return self.head.pool(streams).float()
 
     def embed(self, pooled: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -93,7 +93,7 @@ def test_the_robustness_table_counts_every_condition(finished):
 def test_a_linear_cm_is_tried_on_each_group_that_is_left_out(prepared, config):
     linear = "--set model.head=statistics --set model.layer_fusion=concatenate --set training.epochs=0"
     run("train-branch --branch cm --config", config, linear)
-    printed = shell("python -m tools.leave_out --layers 1-3 --without a01 --gates 0.1", PYTHONPATH=str(ROOT))
-    _, _, [layers, without, eer, passing] = table_rows(printed.out)
-    assert (layers, without) == ("1-3", "a01") and float(eer.rstrip("%")) < 20
-    assert passing.startswith("92% and ")  # 11 of dev's 12
+    options = "--without a01 --gate 0.1 --genuine data/dev --changes 'model.layers=2 training.spoof_loss=oc-softmax'"
+    _, _, own, changed = table_rows(shell(f"python -m tools.leave_out {options}", PYTHONPATH=str(ROOT)).out)
+    assert own[:2] == ["none", "a01"] and float(own[2].rstrip("%")) < 20
+    assert own[3] == changed[3] == "92%"  # 11 of dev's 12
