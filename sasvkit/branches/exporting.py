@@ -22,10 +22,9 @@ from sasvkit.models.backbone import Backbone
 from sasvkit.models.front_end import WindowBatch
 from sasvkit.models.inference import unit_embeddings_and_scores
 from sasvkit.models.network import BranchNetwork
-from sasvkit.models.runtime import Runtime
+from sasvkit.models.runtime import CPU
 from sasvkit.models.tracing import UntraceableError, trace
 
-CPU = Runtime(torch.device("cpu"))
 # In a head, only the layer fusion's matrices are so large. The others take no time, and rounding them costs accuracy.
 LARGE_MATRIX = 2**20
 Prompts = dict[int, list[np.ndarray]]

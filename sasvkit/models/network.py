@@ -92,8 +92,8 @@ class BranchNetwork(nn.Module):
 
     def place(self, runtime: Runtime) -> Self:
         """Move to the runtime's device."""
-        if runtime.compiled:  # or the fusion reads and writes the frames several times for each layer
-            self._compiled_fusion = torch.compile(self.fusion.forward)
+        # Uncompiled, the fusion reads and writes the frames several times for each layer.
+        self._compiled_fusion = torch.compile(self.fusion.forward) if runtime.compiled else None
         return self.to(runtime.device)
 
     def prepare_prompts(self, backbone: Backbone | None, prompts: Tensor | None = None) -> list[Prepared]:

@@ -7,6 +7,7 @@ from torch import Tensor
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.user_code import users_code
 from sasvkit.models.network import BranchNetwork
+from sasvkit.models.runtime import CPU
 
 PROBE_WINDOWS = 2
 
@@ -24,9 +25,9 @@ def _layers(network: BranchNetwork) -> list[Tensor]:
 
 @torch.no_grad()
 def probe_embeddings(network: BranchNetwork) -> np.ndarray:
-    """(2, E). The network must be on the CPU, and is left in eval mode."""
+    """(2, E). The network is left on the CPU, in eval mode."""
     head, size = network.config.model.head, network.head.size
-    pooled = network.eval().pool(_layers(network))
+    pooled = network.place(CPU).eval().pool(_layers(network))
     with users_code(head):
         embeddings = network.head.embed(pooled)
     if not isinstance(embeddings, Tensor) or embeddings.shape != (PROBE_WINDOWS, size):

@@ -76,3 +76,6 @@ class Runtime:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+
+CPU = Runtime(torch.device("cpu"))

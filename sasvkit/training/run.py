@@ -154,7 +154,7 @@ def run(job: Job) -> None:
         _log_shares(job)
         trainer.run(plan.phases)
         if ranks.is_first:
-            record = describe_run(job, learner.cpu(), plan.backbone, plan.tuned_from, trainer.progress)
+            record = describe_run(job, learner, plan.backbone, plan.tuned_from, trainer.progress)
             store_branch(folder, plan.network, record, loss_weights(job, plan.objective))
             folder.checkpoint_path.unlink()
             assert record.best is not None

@@ -10,7 +10,7 @@ from sasvkit.models.inference import NetworkRunner
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.losses import Objective
 from sasvkit.models.network import BranchNetwork
-from sasvkit.models.runtime import Runtime
+from sasvkit.models.runtime import CPU, Runtime
 from sasvkit.models.tuned_weights import TunedWeights
 from sasvkit.training.inheriting import inherit_loss, inherit_network
 from sasvkit.training.job import Job
@@ -27,9 +27,7 @@ def first_tuned_stage(network: BranchNetwork, origin: Origin | None) -> int | No
 def copy_stages(backbone: Backbone, first_stage: int, runtime: Runtime) -> TunedWeights:
     """On the CPU and in fp32, since small updates would be lost in weights that were rounded to bf16."""
     if runtime.precision != "fp32":
-        backbone = load_backbone(
-            backbone.info.source, backbone.info.revision, backbone.info.depth, Runtime.choose("cpu")
-        )
+        backbone = load_backbone(backbone.info.source, backbone.info.revision, backbone.info.depth, CPU)
     return TunedWeights.copied_from(backbone, first_stage).cpu()
 
 

@@ -66,7 +66,6 @@ def _describe_data(job: Job) -> TrainingData:
 def describe_run(
     job: Job, learner: Learner, backbone: BackboneInfo | None, tuned_from: int | None, progress: Progress
 ) -> TrainedRecord:
-    """The learner must be on the CPU."""
     network = learner.branch
     prompts, tuned = count_parameters(network.prompts), count_parameters(network.tuned)
     has_own_head = "head" in job.config.own_classes()
