@@ -104,7 +104,7 @@ def test_a_config_with_pretrained_models_has_them_imported():
     assert (found["imported"], found["trained"], found["augmented"]) == (
         ["asv:asv"],
         ["cm:cm"],
-        ["acoustic:data/train", "transmission:data/train"],
+        ["acoustic:data/train", "transmission:data/train", "vocoded:data/train"],
     )
     assert "github.com/clovaai/aasist" in refusal(PLAN, "--exp gated --config soft-gating.yaml")
     weights = write("weights/AASIST.pth")
