@@ -1,4 +1,4 @@
-// A CPU build of torch refuses to touch a tensor on cuda:0 until it has been told of such a device. See pretend.py.
+// Without a GPU, torch refuses to touch a tensor on cuda:0 until it has been told of such a device. See pretend.py.
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
@@ -10,7 +10,9 @@ struct OneDevice : c10::impl::NoOpDeviceGuardImpl<c10::kCUDA> {
   c10::Stream getStream(c10::Device) const noexcept override { return stream; }
   c10::Stream exchangeStream(c10::Stream) const noexcept override { return stream; }
 };
-C10_REGISTER_GUARD_IMPL(CUDA, OneDevice);
+
+// To be called after torch has loaded, since a CUDA build then registers a guard of its own.
+extern "C" void register_one_device() { c10::impl::registerDeviceGuard(c10::kCUDA, new OneDevice); }
 
 namespace at {
 struct CUDAHooks : CUDAHooksInterface {
@@ -18,6 +20,8 @@ struct CUDAHooks : CUDAHooksInterface {
   void init() const override {}
   bool isBuilt() const override { return true; }
   bool hasPrimaryContext(DeviceIndex) const override { return true; }
+  long versionCuDNN() const override { return 0; }
+  long versionRuntimeCuDNN() const override { return 0; }
 };
-REGISTER_CUDA_HOOKS(CUDAHooks);
+C10_REGISTER_CLASS_WITH_PRIORITY(CUDAHooksRegistry, CUDAHooks, c10::REGISTRY_PREFERRED, CUDAHooks);
 }  // namespace at

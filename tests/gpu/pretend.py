@@ -1,13 +1,15 @@
 """A GPU for machines without one. Its tensors are on cuda:0 as far as torch can tell, and the CPU does their sums.
 
 So CUDA's own autocast rules apply, and an operator that mixes devices or dtypes fails as it would on a GPU. It changes
-torch for good, so use it in a process of its own.
+torch for good, so use it in a process of its own, with one_device.cpp in LD_PRELOAD.
 """
 
+import ctypes
 from contextlib import contextmanager
 from types import SimpleNamespace
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -70,11 +72,14 @@ class _EveryOperator(TorchDispatchMode):
 
 @contextmanager
 def pretend_gpu():
+    ctypes.CDLL(None).register_one_device()
+    torch.version.cuda = None  # there are no kernels to check, and no CUDA graphs
     torch._C._set_only_lift_cpu_tensors(True)  # `torch.tensor(..., device=...)` then copies from the CPU
     torch.__future__.set_swap_module_params_on_conversion(True)
     answers = {"is_available": True, "is_bf16_supported": True, "device_count": 1, "current_device": 0}
     for name, answer in (answers | {"_lazy_init": None, "set_device": None}).items():
         setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
     torch.Tensor.pin_memory = lambda tensor: tensor
-    with _EveryOperator(), torch.autograd.set_multithreading_enabled(False):
+    torch.backends.cudnn.enabled = False
+    with _EveryOperator(), sdpa_kernel(SDPBackend.MATH), torch.autograd.set_multithreading_enabled(False):
         yield

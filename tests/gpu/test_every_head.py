@@ -38,8 +38,8 @@ TOLERANCES = {"fp32": 1e-3, "bf16": 0.05}
 def on_gpu(tmp_path_factory):
     variables = {"PYTHONPATH": str(ROOT), "CC": "none"}  # without a compiler, a real GPU still uses CUDA graphs
     if not torch.cuda.is_available():
-        if torch.version.cuda or not shutil.which("g++"):
-            pytest.skip("a pretend GPU needs g++ and a CPU build of torch")
+        if not shutil.which("g++"):
+            pytest.skip("a pretend GPU needs g++")
         home, library = Path(torch.__file__).parent, tmp_path_factory.mktemp("gpu") / "one_device.so"
         linking = f"-L{home}/lib -Wl,-rpath,{home}/lib -lc10 -ltorch_cpu"
         shell(f"g++ -std=c++20 -shared -fPIC -I{home}/include {ROOT}/tests/gpu/one_device.cpp {linking} -o {library}")
@@ -52,9 +52,8 @@ def test_every_head_has_a_case():
     assert {name.split()[0] for name in CASES} == set(HEADS)
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize("case", CASES)
-def test_a_gpu_trains_the_head_and_scores_as_the_cpu_does(case, precision, on_gpu, finished, config):
+def test_a_gpu_trains_the_head_and_scores_as_the_cpu_does(case, on_gpu, finished, config):
     task, model, training = CASES[case]
     if case.endswith(("WavLM", "Wav2Vec2")):
         tiny_wav2vec2(case.split()[-1], case.split()[-1])
@@ -63,16 +62,19 @@ def test_a_gpu_trains_the_head_and_scores_as_the_cpu_does(case, precision, on_gp
         f"base: {config}",
         "audio: {window: 4000, scoring: first}",
         "training: {epochs: 1, epoch_size: 8, batch_size: 4, dev_limit: 8, warmup: {epochs: 0}}",
-        f"runtime: {{precision: {precision}, workers: 0}}",
+        "runtime: {workers: 0}",
         f"{task}: {{model: {{{model}}}, training: {{{training}}}}}",
     )
-    on_gpu(
-        f"train-branch --branch new --task {task} --config case.yaml --device cuda",
-        f"score --branch new --device cuda --precision {precision} data/dev",
-    )
-    found = scores("exp/new/dev/scores")
-    shutil.rmtree("exp/new/dev")
-    run("score --branch new --device cpu --precision fp32 data/dev")
-    expected = scores("exp/new/dev/scores")
-    np.testing.assert_allclose(found, expected, atol=TOLERANCES[precision] * max(np.abs(expected).max(), 1))
+    commands = []
+    for precision in TOLERANCES:  # each branch is named after its precision
+        training = f"train-branch --task {task} --config case.yaml --set runtime.precision={precision}"
+        scoring = f"score --precision {precision} data/dev"
+        commands += [f"{command} --branch {precision} --device cuda" for command in (training, scoring)]
+    on_gpu(*commands)
+    for precision, tolerance in TOLERANCES.items():
+        found = scores(f"exp/{precision}/dev/scores")
+        shutil.rmtree(f"exp/{precision}/dev")
+        run(f"score --branch {precision} --device cpu --precision fp32 data/dev")
+        expected = scores(f"exp/{precision}/dev/scores")
+        np.testing.assert_allclose(found, expected, atol=tolerance * max(np.abs(expected).max(), 1))
     assert max(json.loads(Path("waits.json").read_text())) <= 1  # a step waits for the GPU only to read its loss
