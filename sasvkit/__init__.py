@@ -48,7 +48,7 @@ def load(
     speakers: str | os.PathLike[str] | None = None,
     allow_code: bool = False,
     keep_pauses: bool = False,
-) -> "System":
+) -> System:
     """Open an experiment or a packed system, by folder or Hugging Face id. Models load when they are first needed.
 
     A branch from elsewhere that names a Python function runs it only with `allow_code`. With `keep_pauses`, all of the

@@ -229,7 +229,7 @@ def _decodes_as(format_name: str, content: bytes) -> bool:
     try:
         with av.open(io.BytesIO(content), "r", format_name) as container:
             frames = list(islice(container.decode(audio=0), _PROBE_PACKETS))
-    except (av.FFmpegError, IndexError):
+    except av.FFmpegError, IndexError:
         return False
     return len(frames) == _PROBE_PACKETS
 

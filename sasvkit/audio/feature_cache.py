@@ -34,7 +34,7 @@ class ArkIndex:
     pauses: np.ndarray | None
 
     @classmethod
-    def read(cls, ark: Path) -> "ArkIndex | None":
+    def read(cls, ark: Path) -> ArkIndex | None:
         """None unless sasvkit wrote this ark."""
         if not index_path(ark).is_file() or not ark.is_file():
             return None
@@ -66,7 +66,7 @@ class CachedFeatures:
     offsets: np.ndarray
 
     @classmethod
-    def find(cls, data: DataDir, rows: np.ndarray, max_pause: int | None = None) -> "CachedFeatures":
+    def find(cls, data: DataDir, rows: np.ndarray, max_pause: int | None = None) -> CachedFeatures:
         cached = cls([], np.zeros(len(data), np.int32), np.full(len(data), NO_ENTRY, np.int64))
         if not data.has("feats.scp"):
             return cached

@@ -49,7 +49,7 @@ class Source:
         for start in range(offset, self.size, _BLOCK_BYTES):
             yield self.peek(start, _BLOCK_BYTES + overlap)
 
-    def after(self, offset: int) -> "Source":
+    def after(self, offset: int) -> Source:
         return replace(self, start=self.start + offset, size=max(self.size - offset, 0))
 
     def read(self, count: int) -> bytes:

@@ -50,7 +50,7 @@ class Windowing:
     joins_stretches: bool = False
 
     @classmethod
-    def of(cls, audio: AudioConfig, waveform: bool) -> "Windowing":
+    def of(cls, audio: AudioConfig, waveform: bool) -> Windowing:
         """A trained branch's."""
         max_pause = None if audio.keep_pauses else LONG_PAUSE
         return cls(audio.window, waveform, first_only=audio.scoring == "first", max_pause=max_pause)

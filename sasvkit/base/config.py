@@ -310,7 +310,7 @@ class Config(Section):
             del names["spoof_loss"]
         return {key: name for key, name in names.items() if split_name(name)}
 
-    def without_folders(self) -> "Config":
+    def without_folders(self) -> Config:
         """The same, with only the names of the starting branch and of the files with own classes.
 
         Their folders are nobody else's business, and moving them does not make another run.

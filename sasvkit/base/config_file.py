@@ -41,7 +41,7 @@ def _parse(text: str, source: object) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise SasvkitError(f"{source}{line}: {error.problem}; mend the YAML (indent with spaces).") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
+    except yaml.YAMLError, ValueError, RecursionError:
         raise SasvkitError(f"{source} is not YAML in UTF-8; save it as such.") from None
 
 
@@ -201,23 +201,23 @@ class Settings:
     source: str = "the defaults"
 
     @classmethod
-    def read(cls, path: Path) -> "Settings":
+    def read(cls, path: Path) -> Settings:
         return cls(tuple(_read_layers(find_config(path))), str(path))
 
-    def with_layer(self, layer: Layer) -> "Settings":
+    def with_layer(self, layer: Layer) -> Settings:
         return Settings((*self.layers, layer), self.source)
 
-    def with_assignments(self, assignments: Sequence[str]) -> "Settings":
+    def with_assignments(self, assignments: Sequence[str]) -> Settings:
         if not assignments:
             return self
         source = f"{self.source.removesuffix(' with --set')} with --set" if self.layers else "--set"
         names_first = sorted(map(_assignment_layer, assignments), key=lambda layer: not _names_a_model(layer))
         return Settings((*self.layers, *names_first), source)
 
-    def over(self, defaults: Layer) -> "Settings":
+    def over(self, defaults: Layer) -> Settings:
         return Settings((defaults, *self.layers), self.source)
 
-    def seen_from(self, folder: Path) -> "Settings":
+    def seen_from(self, folder: Path) -> Settings:
         """The same, with the own classes and the starting branches that are found from `folder` named absolutely."""
         layers = copy.deepcopy(self.layers)
         for layer in layers:

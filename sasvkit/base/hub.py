@@ -80,7 +80,7 @@ def _shards(path: Path) -> list[str]:
         return [path.name]
     try:
         return sorted(set(json.loads(path.read_bytes())["weight_map"].values()))
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise SasvkitError(f"{path} is damaged; delete it and download the model again.") from None
 
 

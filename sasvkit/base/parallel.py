@@ -5,12 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 from sasvkit.base.errors import SasvkitError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def cores() -> int:
@@ -37,7 +33,7 @@ def loader_workers(on_gpu: bool) -> int:
     return min(_cores_a_rank() - 1, 8) if on_gpu else 0
 
 
-def prefetch(
+def prefetch[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int = 0
 ) -> Iterator[Result]:
     """`map` in order on threads. So that memory stays bounded, it works only `threads` or `ahead` items ahead."""
@@ -59,7 +55,7 @@ class Shard:
     count: int = 1
 
     @classmethod
-    def of(cls, job: int | None = None, jobs: int | None = None) -> "Shard":
+    def of(cls, job: int | None = None, jobs: int | None = None) -> Shard:
         """From Kaldi's `--job J --nj N`, or else from torchrun's environment."""
         if job is None:
             return cls(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))

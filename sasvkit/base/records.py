@@ -41,7 +41,7 @@ class Record(Fields):
         try:
             fields = json.loads(text)
             version = int(fields["version"])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise SasvkitError(f"{damaged}; restore or delete it.") from None
         if version > FORMAT_VERSION:
             raise SasvkitError(

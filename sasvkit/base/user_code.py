@@ -56,7 +56,7 @@ def users_code(name: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except (SasvkitError, MemoryError):
+    except SasvkitError, MemoryError:
         raise
     except (Exception, SystemExit) as error:  # an exit with status 0 would read as an acceptance
         place = _place_of(error, name)

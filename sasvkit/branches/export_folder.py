@@ -18,7 +18,7 @@ class ExportFolder:
     path: Path
 
     @classmethod
-    def of(cls, branch: Branch) -> "ExportFolder":
+    def of(cls, branch: Branch) -> ExportFolder:
         return cls(branch.folder.parent / "onnx")
 
     def manifest_path(self, branch: Branch) -> Path:

@@ -95,7 +95,7 @@ class BackboneGroup:
             return False
         return self.backbone.fingerprints[: other.depth + 1] == other.fingerprints
 
-    def by_weights(self) -> list["BackboneGroup"]:
+    def by_weights(self) -> list[BackboneGroup]:
         """The branches that keep the backbone frozen, together, and each tuned one alone with its own backbone."""
         frozen = [branch for branch in self.branches if branch.record.tuned_from is None]
         tuned = [[branch] for branch in self.branches if branch not in frozen]

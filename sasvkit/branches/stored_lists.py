@@ -80,7 +80,7 @@ class StoredLists:
     scores: tuple[Trials, np.ndarray] | None
 
     @classmethod
-    def read(cls, task: Task, arks: Sequence[Path], lists: Sequence[Path], columns: str | None) -> "StoredLists":
+    def read(cls, task: Task, arks: Sequence[Path], lists: Sequence[Path], columns: str | None) -> StoredLists:
         if task == "cm" and not lists:
             raise SasvkitError("a CM's embeddings give no score; add --scores.")
         record = StoredListsRecord(task=task, files=[path.name for path in (*arks, *lists)])

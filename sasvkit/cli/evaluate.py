@@ -2,7 +2,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 FILES = "Any system's score file"
 NONE = "-"  # in place of a file or of columns, for a score file that has none
-Value = TypeVar("Value")
 
 
 def evaluate(
@@ -132,7 +131,7 @@ def _check_systems(scores: Sequence[Path], experiments: Sequence[Path], names: S
         raise SasvkitError(f"there are {count} systems; give each of them a --name, in their order.")
 
 
-def _for_each(scores: Sequence[Path], option: str, values: Sequence[Value] | None) -> list[Value | None]:
+def _for_each[Value](scores: Sequence[Path], option: str, values: Sequence[Value] | None) -> list[Value | None]:
     """An option's value for each score file. One value serves all."""
     if not values:
         return [None] * len(scores)
@@ -143,12 +142,12 @@ def _for_each(scores: Sequence[Path], option: str, values: Sequence[Value] | Non
     return [None if str(value) == NONE else value for value in values] * (len(scores) // len(values))
 
 
-def _listed(results: Sequence["Result"]) -> dict[str, Any]:
+def _listed(results: Sequence[Result]) -> dict[str, Any]:
     listed = [{"system": result.system, "set": result.set, **result.as_json()} for result in results]
     return {"cost_model": results[0].measured.cost_model, "results": listed}
 
 
-def _print(results: Sequence["Result"], request: "Request", json_fields: dict[str, Any] | None) -> None:
+def _print(results: Sequence[Result], request: Request, json_fields: dict[str, Any] | None) -> None:
     from sasvkit.report.results import main_results
     from sasvkit.report.tables import breakdown_tables, summary_tables
 
@@ -165,7 +164,7 @@ def _print(results: Sequence["Result"], request: "Request", json_fields: dict[st
         table.show()
 
 
-def _print_comparisons(comparisons: Sequence["Comparison"], request: "Request", as_json: bool) -> None:
+def _print_comparisons(comparisons: Sequence[Comparison], request: Request, as_json: bool) -> None:
     from sasvkit.report.comparison import comparison_json, comparison_tables
 
     results = [result for comparison in comparisons for result in comparison.results]

@@ -84,7 +84,7 @@ def fuse(
         _fuse(job, format, as_json)
 
 
-def _compare(job: "Job", as_json: bool) -> None:
+def _compare(job: Job, as_json: bool) -> None:
     from sasvkit.report.fusion_tables import comparison_json, comparison_table
     from sasvkit.stages import fuse as stage
 
@@ -95,7 +95,7 @@ def _compare(job: "Job", as_json: bool) -> None:
         comparison_table(comparison).show()
 
 
-def _fuse(job: "Job", format_name: str, as_json: bool) -> None:
+def _fuse(job: Job, format_name: str, as_json: bool) -> None:
     from sasvkit.report.fusion_tables import NO_SPOOF_DETECTION, branch_table, operating_point_table
     from sasvkit.stages import fuse as stage
 

@@ -19,7 +19,7 @@ Start = Annotated[float, Option(help="Use each recording only from this second o
 End = Annotated[float | None, Option(help="Use each recording only up to this second.")]
 
 
-def recordings(names: Sequence[str], start: float = 0, end: float | None = None) -> list["Excerpt"]:
+def recordings(names: Sequence[str], start: float = 0, end: float | None = None) -> list[Excerpt]:
     from sasvkit.system.recordings import Excerpt
 
     if names.count(STDIN) > 1:

@@ -32,7 +32,7 @@ class StoredEmbeddings:
     precisions: np.ndarray
 
     @classmethod
-    def join(cls, parts: Sequence["StoredEmbeddings"]) -> "StoredEmbeddings":
+    def join(cls, parts: Sequence[StoredEmbeddings]) -> StoredEmbeddings:
         if not parts:
             return cls(strings([]), np.empty((0, 0), np.float32), np.empty(0), np.empty(0, np.uint64), np.empty(0))
         if len(parts) == 1:

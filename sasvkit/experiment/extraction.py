@@ -40,7 +40,7 @@ class _Request:
     def ids(self) -> pa.Array:
         return self.data.ids.take(self.rows)
 
-    def take(self, positions: np.ndarray | list[int]) -> "_Request":
+    def take(self, positions: np.ndarray | list[int]) -> _Request:
         return _Request(self.data, self.rows[positions], self.signatures[positions])
 
 

@@ -32,7 +32,7 @@ class Experiment:
     root: Path
 
     @classmethod
-    def open(cls, source: str | os.PathLike[str]) -> "Experiment":
+    def open(cls, source: str | os.PathLike[str]) -> Experiment:
         """A folder, or a packed system on the Hugging Face hub."""
         name = os.fspath(source)
         if Path(name).is_dir():

@@ -29,7 +29,7 @@ class AudioSource:
     members: np.ndarray
 
     @classmethod
-    def of(cls, data: DataDir, rows: np.ndarray) -> "AudioSource":
+    def of(cls, data: DataDir, rows: np.ndarray) -> AudioSource:
         """The source of a list whose utterances all are in `data`."""
         return cls(data, rows, np.arange(len(rows)))
 

@@ -33,7 +33,7 @@ class _Sample:
     speakers: np.ndarray
 
     @classmethod
-    def of(cls, source: AudioSource) -> "_Sample":
+    def of(cls, source: AudioSource) -> _Sample:
         """Genuine utterances of as many speakers as there are."""
         data = source.data
         rows = source.rows[~data.spoofed[source.rows]]
@@ -59,7 +59,7 @@ class _Sample:
 
         return read_audio(self.data[row], self.data.allow_pipes).samples
 
-    def wideband_part(self) -> "_Sample":
+    def wideband_part(self) -> _Sample:
         from sasvkit.audio.bandwidth import is_telephone_band
 
         is_kept = np.zeros(len(self.rows), bool)

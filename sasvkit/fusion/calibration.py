@@ -26,7 +26,7 @@ class CrossEntropy:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, labels: np.ndarray, class_weights: tuple[float, ...]) -> "CrossEntropy":
+    def of(cls, labels: np.ndarray, class_weights: tuple[float, ...]) -> CrossEntropy:
         """The class TARGET is the positive one. Each class's weight is spread evenly over its members."""
         class_sizes = np.bincount(labels)[labels]
         doubt = 1 / (class_sizes + 2)
@@ -34,7 +34,7 @@ class CrossEntropy:
         return cls(targets, np.array(class_weights)[labels] / class_sizes)
 
     @classmethod
-    def balanced(cls, is_positive: np.ndarray) -> "CrossEntropy":
+    def balanced(cls, is_positive: np.ndarray) -> CrossEntropy:
         return cls.of(np.where(is_positive, TARGET, TARGET + 1), (0.5, 0.5))
 
     def __call__(self, logits: np.ndarray) -> float:

@@ -20,7 +20,7 @@ class Fusion(FusionRecord):
     """The stored record, with the means to fit and to apply it."""
 
     @classmethod
-    def unfitted(cls, method: str, costs: CostModel, normalised: bool = False) -> "Fusion":
+    def unfitted(cls, method: str, costs: CostModel, normalised: bool = False) -> Fusion:
         """With no thresholds. A rule that has no parameters can be applied like this."""
         return cls(
             method=method,
@@ -34,7 +34,7 @@ class Fusion(FusionRecord):
         )
 
     @classmethod
-    def fit(cls, method: str, dev: DevScores, costs: CostModel, normalised: bool = False) -> "Fusion":
+    def fit(cls, method: str, dev: DevScores, costs: CostModel, normalised: bool = False) -> Fusion:
         """Fit the rule and all thresholds but `strict` to one ASV and one CM score for each dev trial."""
         rule = rule_named(method)
         fusion = cls.unfitted(method, costs, normalised)

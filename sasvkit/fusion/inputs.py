@@ -36,7 +36,7 @@ class Inputs:
         utterances, _ = encode(self.trials.test)
         return np.unique(utterances, return_index=True)[1]
 
-    def cm_by_utterance(self) -> "Inputs":
+    def cm_by_utterance(self) -> Inputs:
         rows = self.utterance_rows
         utterances = Trials(self.trials.path, None, self.trials.test.take(rows), None, {})
         return Inputs(utterances, {}, {name: scores[rows] for name, scores in self.cm.items()})

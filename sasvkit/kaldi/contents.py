@@ -70,14 +70,14 @@ class KeyedList:
     def values(self) -> pa.Array:
         return self.columns[1]
 
-    def take(self, rows: np.ndarray) -> "KeyedList":
+    def take(self, rows: np.ndarray) -> KeyedList:
         return KeyedList([column.take(rows) for column in self.columns])
 
-    def only(self, keys: pa.Array) -> "KeyedList":
+    def only(self, keys: pa.Array) -> KeyedList:
         return self.take(np.flatnonzero(find(self.keys, keys) >= 0))
 
     @classmethod
-    def concatenated(cls, parts: Iterable["KeyedList"]) -> "KeyedList":
+    def concatenated(cls, parts: Iterable[KeyedList]) -> KeyedList:
         return cls([pa.concat_arrays(pieces) for pieces in zip(*(part.columns for part in parts))])
 
 
@@ -161,7 +161,7 @@ class Contents:
     has_own_features: bool
 
     @classmethod
-    def read(cls, data: DataDir) -> "Contents":
+    def read(cls, data: DataDir) -> Contents:
         if not data.has("utt2spk"):
             path = data.path / "utt2spk"
             raise SasvkitError(f"{path} does not exist; write one `utterance speaker` line for each utterance.")

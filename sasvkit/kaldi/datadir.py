@@ -74,7 +74,7 @@ def _signature(location: str, part: str) -> int:
     """`part` describes the segment and the channel."""
     try:
         states = [(state.st_size, state.st_mtime_ns) for state in map(os.stat, _files_of(location))]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return MISSING
     return int.from_bytes(hashlib.blake2b(f"{location} {part} {states}".encode(), digest_size=8).digest())
 
@@ -131,7 +131,7 @@ class DataDir:
         check_channel(self.channel)
 
     @classmethod
-    def read(cls, path: Path, allow_pipes: bool = False, channel: int | None = None) -> "DataDir":
+    def read(cls, path: Path, allow_pipes: bool = False, channel: int | None = None) -> DataDir:
         if not (path / "wav.scp").is_file():
             raise SasvkitError(f"{path} is not a data directory: it has no wav.scp. Run `sasvkit prepare-data` first.")
         table = read_keyed(path / "wav.scp")

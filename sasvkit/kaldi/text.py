@@ -49,7 +49,7 @@ class Block:
         numbered = enumerate(self.text.split("\n"), self.first_line)
         return np.array([number for number, line in numbered if line], np.int32)
 
-    def after(self, line: int) -> "Block":
+    def after(self, line: int) -> Block:
         """The part of the block that follows a line."""
         skipped = line - self.first_line + 1
         rest = self.text.split("\n", skipped)[skipped:]
@@ -79,7 +79,7 @@ def read_blocks(path: Path) -> Iterator[Block]:
                 line += block.line_count
     except UnicodeDecodeError:
         raise not_text from None
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+    except EOFError, gzip.BadGzipFile, zlib.error:
         raise SasvkitError(f"{path} is not a whole gzip file; fetch it again.") from None
     except FileNotFoundError:
         raise SasvkitError(f"{path} does not exist; check the path.") from None

@@ -41,7 +41,7 @@ class Trials:
         """The columns that tell one trial from another."""
         return [self.test] if self.enrol is None else [self.enrol, self.test]
 
-    def take(self, rows: np.ndarray) -> "Trials":
+    def take(self, rows: np.ndarray) -> Trials:
         return replace(
             self,
             enrol=None if self.enrol is None else self.enrol.take(rows),
@@ -52,7 +52,7 @@ class Trials:
         )
 
     @classmethod
-    def from_table(cls, table: Table) -> "Trials":
+    def from_table(cls, table: Table) -> Trials:
         """One trial for each row of the table, repeats included."""
         labels, labels_utterances = _labels(table)
         has_ids = "test" in table

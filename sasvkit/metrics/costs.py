@@ -59,7 +59,7 @@ def cost_model(text: str) -> CostModel:
         numbers = [float(part) for part in text.split(",")]
         name = ",".join(f"{number:.12g}" for number in numbers)
         model = CostModel(name, *numbers)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise SasvkitError(
             f"unknown cost model '{text}'; use {', '.join(COST_MODELS)}, or three priors and three costs "
             "(target, non-target, spoof) such as 0.9,0.05,0.05,1,10,20."

@@ -25,7 +25,7 @@ class CmMeasurement:
     spoofs: int
 
     @classmethod
-    def of(cls, utterances: Scored) -> "CmMeasurement":
+    def of(cls, utterances: Scored) -> CmMeasurement:
         found = track_1_metrics(utterances, Curve.of(utterances.scores, utterances.labels))
         counts = utterances.counts
         return cls({key: found.get(key) for key in KEYS}, counts[TARGET], counts[SPOOF])
@@ -47,7 +47,7 @@ class CrossCorpusResult:
     pooled: CmMeasurement
 
     @classmethod
-    def of(cls, scored_sets: Mapping[str, Scored]) -> "CrossCorpusResult":
+    def of(cls, scored_sets: Mapping[str, Scored]) -> CrossCorpusResult:
         sets = {name: CmMeasurement.of(scored) for name, scored in scored_sets.items()}
         average: Figures = {}
         for key in KEYS:

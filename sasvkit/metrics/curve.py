@@ -21,7 +21,7 @@ class Curve:
     rejected: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, labels: np.ndarray) -> "Curve":
+    def of(cls, scores: np.ndarray, labels: np.ndarray) -> Curve:
         thresholds = np.concatenate([[-np.inf], _distinct(scores)])
         rejected = np.empty((3, len(thresholds)), np.int32)
         for label in (TARGET, NONTARGET, SPOOF):
@@ -31,7 +31,7 @@ class Curve:
         return cls(thresholds, rejected)
 
     @classmethod
-    def of_two_classes(cls, positive: np.ndarray, negative: np.ndarray) -> "Curve":
+    def of_two_classes(cls, positive: np.ndarray, negative: np.ndarray) -> Curve:
         """The curve with `positive` as its targets and `negative` as its non-targets."""
         labels = np.repeat([TARGET, NONTARGET], [len(positive), len(negative)])
         return cls.of(np.concatenate([positive, negative]), labels)

@@ -32,7 +32,7 @@ class Scored:
         """Whether the system is a CM alone."""
         return self.cm is self.scores or not self.are_trials
 
-    def take(self, rows: np.ndarray) -> "Scored":
+    def take(self, rows: np.ndarray) -> Scored:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         taken = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
         if self.cm is self.scores:
@@ -61,7 +61,7 @@ class Scored:
             return np.arange(len(self.labels))
         return np.unique(self.utterances, return_index=True)[1]
 
-    def cm_by_utterance(self) -> "Scored":
+    def cm_by_utterance(self) -> Scored:
         """The CM's scores with each test utterance counted once."""
         assert self.cm is not None
         rows = self.utterance_rows()

@@ -20,7 +20,7 @@ class AsvRates:
     origin: str
 
     @classmethod
-    def at_equal_error(cls, asv: Curve) -> "AsvRates | None":
+    def at_equal_error(cls, asv: Curve) -> AsvRates | None:
         """The rates at the EER threshold of targets against non-targets. None if a class has no trials."""
         if not all(asv.count(label) for label in (TARGET, NONTARGET, SPOOF)):
             return None
@@ -34,7 +34,7 @@ class AsvRates:
         )
 
     @classmethod
-    def parse(cls, text: str) -> "AsvRates":
+    def parse(cls, text: str) -> AsvRates:
         if text == ASVSPOOF5_RATES.origin:
             return ASVSPOOF5_RATES
         try:

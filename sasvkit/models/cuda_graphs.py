@@ -6,26 +6,24 @@ A graph records those launches once, for inputs of one shape, and replays them w
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
-
-Outputs = TypeVar("Outputs")
 
 # A recording fails if another begins meanwhile, and a replay's buffers serve one call at a time.
 _ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass
-class _Recording(Generic[Outputs]):
+class _Recording[Outputs]:
     graph: torch.cuda.CUDAGraph
     inputs: Tensor
     outputs: Outputs
 
 
-class Replayer(Generic[Outputs]):
+class Replayer[Outputs]:
     """Runs `function(inputs, variant)` without gradients, and records each shape and variant that comes again."""
 
     def __init__(self, function: Callable[[Tensor, Any], Outputs]) -> None:

@@ -26,11 +26,11 @@ class WindowBatch:
     data: Tensor
     frame_counts: Tensor | None = None
 
-    def pin_memory(self) -> "WindowBatch":
+    def pin_memory(self) -> WindowBatch:
         frame_counts = None if self.frame_counts is None else self.frame_counts.pin_memory()
         return WindowBatch(self.data.pin_memory(), frame_counts)
 
-    def chunk(self, parts: int) -> list["WindowBatch"]:
+    def chunk(self, parts: int) -> list[WindowBatch]:
         """As `Tensor.chunk` does."""
         if self.frame_counts is None:
             return [WindowBatch(data) for data in self.data.chunk(parts)]

@@ -30,7 +30,7 @@ from sasvkit.models.oc_softmax import OneClassClassifier
 from sasvkit.models.prompts import Prompts
 from sasvkit.models.runtime import Runtime
 from sasvkit.models.tuned_weights import TunedWeights, first_unfrozen_stage
-from sasvkit.models.whole_batch import shared_draw, whole_batch_norms
+from sasvkit.models.whole_batch import shared_coin, whole_batch_norms
 
 
 def logit_difference(logits: Tensor) -> Tensor:
@@ -139,9 +139,8 @@ class BranchNetwork(nn.Module):
     def pool(self, layers: Iterable[Tensor]) -> Tensor:
         """The layers' outputs (B, T, D) → one vector for each window (B, any width), in fp32."""
         streams = self._compiled_fusion(list(layers)) if self._compiled_fusion else self.fusion(layers)
-        if self.training and self.config.model.dsu and len(streams[0]) > 1:
-            is_shifted = shared_draw(streams[0].device) < self.config.model.dsu
-            streams = [dsu(stream).where(is_shifted, stream) for stream in streams]
+        if self.training and len(streams[0]) > 1 and shared_coin(self.config.model.dsu, streams[0].device):
+            streams = [dsu(stream) for stream in streams]
         with self._running_head(), whole_batch_norms() if self.training else nullcontext():
             return self.head.pool(streams).float()
 

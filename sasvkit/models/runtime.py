@@ -54,7 +54,7 @@ class Runtime:
     cuda_graphs: bool = False
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto", compile: bool | str | None = False) -> "Runtime":
+    def choose(cls, device: str = "auto", precision: str = "auto", compile: bool | str | None = False) -> Runtime:
         """`auto` means a GPU if there is one, with bf16 and compilation there, and exact eager fp32 on a CPU.
 
         A GPU also uses CUDA graphs unless `compile` is False. With None it uses them without compiling.

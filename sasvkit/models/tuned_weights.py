@@ -34,7 +34,7 @@ class TunedWeights(nn.Module):
             holder.register_parameter(attribute, nn.Parameter(tensor))
 
     @classmethod
-    def copied_from(cls, backbone: Backbone, first_stage: int) -> "TunedWeights":
+    def copied_from(cls, backbone: Backbone, first_stage: int) -> TunedWeights:
         weights = backbone.stage_weights(first_stage)
         return cls({name: weight.detach().clone() for name, weight in weights.items()})
 

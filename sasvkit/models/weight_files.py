@@ -1,7 +1,6 @@
 """Reads the tensors of a checkpoint's files, without running any code that they hold."""
 
 import pickle
-import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,8 +14,14 @@ from sasvkit.base.errors import SasvkitError, shorten
 def _read_file(path: Path) -> dict[str, Tensor]:
     if path.suffix == ".safetensors":
         return load_file(path)
-    # Files from before torch 1.6 are not zip archives, and cannot be mapped.
-    return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    with path.open("rb") as file:
+        is_bare_pickle = file.read(1) == pickle.PROTO
+    if is_bare_pickle:
+        raise SasvkitError(
+            f"{path} is in the format of torch before 1.6, which cannot be read without running its code; use a "
+            "safetensors copy or, if you trust the file, load it with weights_only=False and save it again."
+        )
+    return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
 
 
 def read_tensors(paths: Iterable[Path]) -> dict[str, Tensor]:
@@ -30,7 +35,7 @@ def read_tensors(paths: Iterable[Path]) -> dict[str, Tensor]:
                 f"{path} holds something other than plain tensors, and sasvkit runs no code from a file; "
                 "download the model again, or use a safetensors copy of it."
             ) from None
-        except (PermissionError, MemoryError):
+        except SasvkitError, PermissionError, MemoryError:
             raise
         except Exception as error:  # a damaged file can make the readers raise almost anything
             reason = shorten(str(error).partition("\n")[0], 100) or type(error).__name__

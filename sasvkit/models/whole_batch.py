@@ -41,12 +41,13 @@ def moments(values: Tensor, axes: Sequence[int] = (0,)) -> tuple[Tensor, Tensor,
     return mean, variance, values.numel() // mean.numel() * rank_count()
 
 
-def shared_draw(device: torch.device) -> Tensor:
-    """One uniform number for all ranks. It stays on the device, so that nothing waits for it."""
-    draw = torch.rand((), device=device)
-    if rank_count() > 1:
-        distributed.broadcast(draw, 0)
-    return draw
+def shared_coin(probability: float, device: torch.device) -> bool:
+    """One toss for all ranks."""
+    heads = torch.rand(()) < probability
+    if probability and rank_count() > 1:
+        heads = heads.to(device, torch.int32)
+        distributed.broadcast(heads, 0)
+    return bool(heads)
 
 
 def _batch_norm(

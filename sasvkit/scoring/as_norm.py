@@ -21,7 +21,7 @@ class Cohort:
     top: int
 
     @classmethod
-    def of(cls, vectors: np.ndarray, speakers: pa.Array, top: int) -> "Cohort":
+    def of(cls, vectors: np.ndarray, speakers: pa.Array, top: int) -> Cohort:
         numbers, names = encode(speakers)
         if min(len(names), top) < 2:
             raise SasvkitError("AS-norm needs at least two cohort speakers; give a larger --cohort and --as-norm.")
@@ -41,7 +41,7 @@ class Cohort:
         CohortRecord(top=self.top).write_with_arrays(self.path(folder, self.name), {"vectors": self.vectors})
 
     @classmethod
-    def read(cls, folder: Path, name: str) -> "Cohort":
+    def read(cls, folder: Path, name: str) -> Cohort:
         record, arrays = CohortRecord.read_with_arrays(cls.path(folder, name))
         return cls(arrays["vectors"], record.top)
 

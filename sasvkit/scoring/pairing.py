@@ -45,7 +45,7 @@ class Pairing:
     starts: np.ndarray
 
     @classmethod
-    def of(cls, trials: Trials, enrolments: Mapping[str, list[str]]) -> "Pairing":
+    def of(cls, trials: Trials, enrolments: Mapping[str, list[str]]) -> Pairing:
         assert trials.enrol is not None
         models, names = encode(trials.enrol)
         starts = np.arange(len(names) + 1)
@@ -57,12 +57,12 @@ class Pairing:
         return cls(utterances, rows[: len(trials)], models, rows[len(trials) :], starts)
 
     @classmethod
-    def against_first(cls, count: int) -> "Pairing":
+    def against_first(cls, count: int) -> Pairing:
         """Each of `count` unnamed utterances is tested against one more, which comes before them."""
         tests = np.arange(1, count + 1)
         return cls(pa.nulls(count + 1), tests, np.zeros_like(tests), members=np.array([0]), starts=np.array([0, 1]))
 
-    def pointing_at(self, rows: np.ndarray) -> "Pairing":
+    def pointing_at(self, rows: np.ndarray) -> Pairing:
         """The same pairs, for a table of embeddings in which utterance u is row `rows[u]`."""
         return replace(self, tests=rows[self.tests], members=rows[self.members])
 

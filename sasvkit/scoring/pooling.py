@@ -31,7 +31,7 @@ class WindowOutputs:
     embeddings: np.ndarray
     scores: np.ndarray
 
-    def recordings(self) -> list["WindowOutputs"]:
+    def recordings(self) -> list[WindowOutputs]:
         """Each recording's own outputs."""
         ends = self.counts.cumsum()
         parts = [slice(end - count, end) for count, end in zip(self.counts, ends)]

@@ -19,11 +19,11 @@ class BranchSets:
     dev: list[WeightedPath]
 
     @classmethod
-    def main(cls) -> "BranchSets":
+    def main(cls) -> BranchSets:
         return cls([WeightedPath(DATA_ROOT / "train")], [WeightedPath(DATA_ROOT / "dev")])
 
     @classmethod
-    def of(cls, config: Config) -> "BranchSets":
+    def of(cls, config: Config) -> BranchSets:
         corpora = corpora_of(config)
         by_use: dict[str, list[WeightedPath]] = {}
         for name in MAIN_SETS:
@@ -35,7 +35,7 @@ class BranchSets:
         return cls(**by_use)
 
     @classmethod
-    def remembered(cls, experiment: Experiment, branch: str) -> "BranchSets | None":
+    def remembered(cls, experiment: Experiment, branch: str) -> BranchSets | None:
         """The sets of the branch's last `train-branch`."""
         stored = experiment.choices.sets_by_branch.get(branch)
         if stored is None:
@@ -49,7 +49,7 @@ class BranchSets:
         """Whether there is one set of each kind, without a weight."""
         return [weight for _, weight in [*self.train, *self.dev]] == [1, 1]
 
-    def seen_from(self, workdir: Path) -> "BranchSets":
+    def seen_from(self, workdir: Path) -> BranchSets:
         """The same sets, each under one spelling: relative if it lies in `workdir`, and else absolute."""
         root = workdir.resolve()
 

@@ -37,7 +37,7 @@ class Sources:
     audio: TrialAudio
 
     @classmethod
-    def beside(cls, trials: Path, data: Path | None) -> "Sources":
+    def beside(cls, trials: Path, data: Path | None) -> Sources:
         """Those of a plain list: `data`, or else the list's own folder."""
         source = data or trials.parent
         return cls([source], TrialAudio((source,), (Path(), trials.parent)))
@@ -51,7 +51,7 @@ class Division:
     edges: tuple[float, ...] = ()
 
     @classmethod
-    def parse(cls, word: str) -> "Division":
+    def parse(cls, word: str) -> Division:
         """`NAME` or `NAME:EDGE:EDGE...`."""
         name, *texts = word.split(":")
         if not texts or os.path.isfile(word):

@@ -43,7 +43,7 @@ class ScoredList:
         scores: np.ndarray,
         asv: np.ndarray | None = None,
         cm: np.ndarray | None = None,
-    ) -> "ScoredList":
+    ) -> ScoredList:
         assert trials.labels is not None
         are_trials = trials.enrol is not None
         utterances = encode(trials.test)[0] if are_trials and cm is not None else None
@@ -85,7 +85,7 @@ class Request:
     def costs_for(self, fusion: Fusion | None) -> CostModel:
         return self.costs or (fusion.costs if fusion else DEFAULT_COSTS)
 
-    def completed_for_report(self, subject: Subject, is_main: bool) -> "Request":
+    def completed_for_report(self, subject: Subject, is_main: bool) -> Request:
         """A report is always complete, whatever the terminal shows."""
         if not is_main:
             return replace(self, metrics=())

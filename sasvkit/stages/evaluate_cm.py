@@ -44,7 +44,7 @@ class _TestSet:
     audio: AudioSource
 
     @classmethod
-    def read(cls, folder: Path, options: CmOptions) -> "_TestSet":
+    def read(cls, folder: Path, options: CmOptions) -> _TestSet:
         data = DataDir.read(folder, options.allow_pipes, options.channel)
         path = folder / (CM_TRIALS if data.has(CM_TRIALS) else "utt2label")
         if not path.is_file():

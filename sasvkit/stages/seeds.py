@@ -21,7 +21,7 @@ class Making:
     seeds: tuple[int, ...]
 
     @classmethod
-    def of(cls, experiment: Experiment, branches: Sequence[Branch], fusion: Fusion | None, set_name: str) -> "Making":
+    def of(cls, experiment: Experiment, branches: Sequence[Branch], fusion: Fusion | None, set_name: str) -> Making:
         parts: list[Any] = [fusion and (fusion.method, fusion.cost_model, fusion.dev.trials)]
         parts += [_scoring(ScoredSet(experiment, branch, set_name)) for branch in branches]
         seeds = []

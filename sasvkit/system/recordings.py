@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ SOUND_LEVEL = 2e-4  # -74 dB of full scale; below it there is only dither and hi
 FRAME = SAMPLE_RATE // 50
 
 WholeRecording = str | os.PathLike[str] | bytes | IO[bytes] | np.ndarray | tuple[np.ndarray, int]
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class Group:
     starts: list[float] = field(default_factory=list)
     unusable: dict[int, Unusable] = field(default_factory=dict)
 
-    def with_unusable(self, results: Sequence[Result]) -> list[Result | Unusable]:
+    def with_unusable[Result](self, results: Sequence[Result]) -> list[Result | Unusable]:
         """The usable recordings' results, with the others in their places."""
         merged: list[Result | Unusable] = list(results)
         for place, unusable in self.unusable.items():

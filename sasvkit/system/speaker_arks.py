@@ -23,11 +23,11 @@ class Entry:
     recordings: int | None = None  # unknown if the ark has no list of sums beside it
 
     @classmethod
-    def of(cls, total: np.ndarray, recordings: int | None) -> "Entry":
+    def of(cls, total: np.ndarray, recordings: int | None) -> Entry:
         length = float(np.linalg.norm(total))
         return cls((total / length).astype(np.float32), length, recordings)
 
-    def joined_with(self, other: "Entry") -> "Entry":
+    def joined_with(self, other: Entry) -> Entry:
         recordings = (self.recordings or 1) + (other.recordings or 1)
         return Entry.of(self.length * self.vector + other.length * other.vector, recordings)
 

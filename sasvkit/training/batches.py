@@ -1,5 +1,6 @@
 """Training batches. Each depends only on the seed and its place in the run, so a resumed run sees the same ones."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,8 @@ from sasvkit.base.parallel import Shard
 from sasvkit.training.examples import Example, Examples, UnusableExampleError
 
 MAX_SUBSTITUTES = 100
+# Forked workers share the lists. With Python's default, each would copy them and import torch again in every epoch.
+START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Batch:
     unusable: dict[str, str] = field(default_factory=dict)  # the utterances that were replaced, and why
     failure: str = ""  # why there is no batch at all
 
-    def pin_memory(self) -> "Batch":
+    def pin_memory(self) -> Batch:
         if self.inputs is not None:
             self.inputs = self.inputs.pin_memory()
         return self
@@ -93,4 +96,12 @@ class Epoch(Dataset):
     def batches(self, start: int, workers: int, pinned: bool) -> Iterator[Batch]:
         """The batches from position `start` on, made by `workers` processes or, with 0, by this one."""
         positions = range(start, self.size, self.examples_per_step)
-        return iter(DataLoader(self, batch_size=None, sampler=positions, num_workers=workers, pin_memory=pinned))
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=positions,
+            num_workers=workers,
+            pin_memory=pinned,
+            multiprocessing_context=START_METHOD if workers else None,
+        )
+        return iter(loader)

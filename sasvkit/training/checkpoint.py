@@ -29,7 +29,7 @@ class Checkpoint:
     moments: Tensors  # the optimiser's
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         record, arrays = CheckpointRecord.read_with_arrays(path)
         groups: dict[str, Tensors] = defaultdict(dict)
         for full_name, array in arrays.items():

@@ -35,7 +35,7 @@ class Validation(NamedTuple):
     eers: dict[str, float]
 
     @classmethod
-    def of(cls, results: dict[WeightedSet, DevResult]) -> "Validation":
+    def of(cls, results: dict[WeightedSet, DevResult]) -> Validation:
         """Scores are never pooled: the largest set would decide, and an offset between sets would count as errors."""
         eer, loss = np.average(list(results.values()), axis=0, weights=[source.weight for source in results])
         eers = {source.name: result.eer for source, result in results.items()}
@@ -127,7 +127,7 @@ class DevSet:
     cosine_scale: float
 
     @classmethod
-    def choose(cls, data: DataDir, config: Config, usable: UsabilityCheck) -> "DevSet":
+    def choose(cls, data: DataDir, config: Config, usable: UsabilityCheck) -> DevSet:
         rng = np.random.default_rng(0)  # not the training seed, so that runs with different seeds can be compared
         if config.task == "cm":
             pairing = None

@@ -15,7 +15,7 @@ def keeping_interrupts() -> Iterator[Callable[[], None]]:
     dropped = False
     outer_hook = sys.unraisablehook
 
-    def remember(unraisable: "sys.UnraisableHookArgs") -> None:
+    def remember(unraisable: sys.UnraisableHookArgs) -> None:
         nonlocal dropped
         if issubclass(unraisable.exc_type, KeyboardInterrupt):
             dropped = True

@@ -119,5 +119,5 @@ def read_entry(path: Path) -> np.ndarray:
     """(N, T, D), mapped from the file."""
     try:
         return np.load(path, mmap_mode="r")
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         raise SasvkitError(f"{path} in the warm-up cache is damaged; delete it and run the command again.") from None

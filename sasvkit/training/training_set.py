@@ -56,7 +56,7 @@ class Copies:
     are_vocoded: bool
 
     @classmethod
-    def read(cls, original: DataDir, kind: str, probability: float) -> "Copies":
+    def read(cls, original: DataDir, kind: str, probability: float) -> Copies:
         folder = augmented_folder(original.path, kind)
         remedy = f"run `sasvkit augment {original.path} --kind {kind}` (stage 2)."
         if not (folder / "wav.scp").is_file():

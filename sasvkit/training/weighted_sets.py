@@ -15,7 +15,7 @@ class WeightedPath(NamedTuple):
     weight: float = 1.0
 
     @classmethod
-    def parse(cls, text: str) -> "WeightedPath":
+    def parse(cls, text: str) -> WeightedPath:
         """`FOLDER` or `FOLDER:WEIGHT`. A folder that exists may have a colon in its name."""
         folder, _, number = text.rpartition(":")
         if not folder or Path(text).is_dir() or "/" in number:

@@ -15,7 +15,7 @@ from sasvkit.models.loading import load_backbone
 from tests.models.support import CPU
 from tests.support import tiny_conformer, tiny_wav2vec2
 
-LAYOUTS = ["safetensors", "sharded safetensors", "bin", "sharded bin", "legacy bin"]
+LAYOUTS = ["safetensors", "sharded safetensors", "bin", "sharded bin"]
 COMMIT = "c" * 40
 
 
@@ -201,3 +201,8 @@ def test_a_backbone_is_frozen(original):
 def test_other_weights_have_other_fingerprints(backbone):
     other = load(tiny_conformer("other", seed=1))
     assert not set(other.info.fingerprints) & set(load(backbone).info.fingerprints)
+
+
+def test_the_format_from_before_torch_1_6_is_refused_with_the_way_out(backbone):
+    with pytest.raises(SasvkitError, match="safetensors copy"):
+        load(saved_as("legacy bin", backbone))

@@ -23,7 +23,7 @@ def test_threads_get_the_results_that_they_would_get_alone(finished, precision):
     system = loaded(precision)  # its models are yet to be loaded, by whichever thread comes first
 
     def jobs(system, number):
-        name, own, other = f"speaker {number}", voice(number % 8, 0), voice(number % 8, 1, number % 3 == 0, 12_000)
+        name, own, other = f"speaker{number}", voice(number % 8, 0), voice(number % 8, 1, number % 3 == 0, 12_000)
         system.enroll(name, own, RATE, overwrite=True)
         decision = system.verify(other, speaker=name, sample_rate=RATE, all_scores=True)
         nearest = [candidate.asv for candidate in system.identify(own, RATE, top=1).candidates]

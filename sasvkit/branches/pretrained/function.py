@@ -40,7 +40,7 @@ class FunctionModel(WindowModel):
         is_one_array = result is not None and not isinstance(result, str | dict | bool | np.bool_)
         try:
             values = np.asarray(result, np.float32).squeeze() if is_one_array else None
-        except (ValueError, TypeError, RuntimeError):
+        except ValueError, TypeError, RuntimeError:
             values = None
         if values is None or values.ndim != (0 if self.task == "cm" else 1):
             found = f"a {type(result).__name__}" if values is None else f"the shape {np.shape(result)}"

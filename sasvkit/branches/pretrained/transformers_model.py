@@ -24,7 +24,7 @@ SPOOF_LABELS = {"spoof", "spoofed", "fake", "deepfake", "synthetic", "ai", "aivo
 def _read_config(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise SasvkitError(f"{path} is damaged; download the model again.") from None
 
 
