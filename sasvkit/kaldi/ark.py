@@ -212,15 +212,21 @@ def _read_any(path: Path) -> tuple[list[str], np.ndarray]:
     return keys, np.frombuffer(content, np.float32).reshape(len(keys), width)
 
 
-def read_vectors(path: Path) -> tuple[pa.Array, np.ndarray]:
+def read_named_vectors(path: Path) -> tuple[list[str], np.ndarray]:
     """The keys and (N, D) float32 vectors of an ark, or of an scp if the name ends in .scp."""
     keys, vectors = _read_uniform(path) or _read_any(path)
-    ids = strings(keys)
-    refuse_duplicates([ids], lambda _: str(path), "ids")
+    if len(set(keys)) < len(keys):
+        refuse_duplicates([strings(keys)], lambda _: str(path), "ids")
     bad = np.flatnonzero(~np.isfinite(vectors.sum(axis=1)))
     if len(bad):
         raise SasvkitError(f"{path}: {len(bad)} vectors hold NaN or infinity, first {keys[bad[0]]}; make them again.")
-    return ids, vectors
+    return keys, vectors
+
+
+def read_vectors(path: Path) -> tuple[pa.Array, np.ndarray]:
+    """The same with the keys as a column. Making one imports pandas, which is too slow for `verify`."""
+    keys, vectors = read_named_vectors(path)
+    return strings(keys), vectors
 
 
 def write_ark(path: Path, entries: Iterable[tuple[str, np.ndarray]]) -> np.ndarray:

@@ -18,8 +18,8 @@ def _read_file(path: Path) -> dict[str, Tensor]:
         is_bare_pickle = file.read(1) == pickle.PROTO
     if is_bare_pickle:
         raise SasvkitError(
-            f"{path} is in the format of torch before 1.6, which cannot be read without running its code; use a "
-            "safetensors copy or, if you trust the file, load it with weights_only=False and save it again."
+            f"{path} is in the format of torch before 1.6, which torch cannot read safely, and sasvkit runs no code "
+            "from a file; use a safetensors copy or, if you trust the file, save it again with a current torch."
         )
     return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.storage import write_text
-from sasvkit.kaldi.ark import read_vectors, write_ark
+from sasvkit.kaldi.ark import read_named_vectors, write_ark
 
 SPEAKERS_IN_AN_ARK = 1000
 
@@ -37,8 +37,7 @@ class Ark:
 
     def __init__(self, path: Path) -> None:
         self.path, self.state = path, _state(path)
-        names, self.vectors = read_vectors(path)
-        self.names: list[str] = names.to_pylist()
+        self.names, self.vectors = read_named_vectors(path)
         self.rows = {name: row for row, name in enumerate(self.names)}
 
     @cached_property

@@ -28,6 +28,7 @@ def test_the_first_window_gives_the_authors_logits(count):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_a_spoof_after_the_first_window_is_heard():
     run("import-branch --branch aasist --model", WEIGHTS)
     (genuine, genuine_score), (spoof, spoof_score) = list(expected_scores().items())[:2]

@@ -117,6 +117,7 @@ def hub(monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_a_model_comes_from_the_hub_by_id_file_and_revision(hub):
     onnx_speaker(hub / "small.onnx")
     run("import-branch --branch asv --model lab/model")

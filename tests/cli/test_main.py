@@ -41,6 +41,7 @@ def test_a_mistake_for_a_later_stage_is_refused_before_training(settings, advice
 
 
 @pytest.mark.usefixtures("finished")
+@pytest.mark.slow
 def test_the_exit_status_survives_a_reader_that_leaves():
     verify = f"sasvkit verify --json --enroll {save('a.wav', voice(1, 0))} {save('b.wav', voice(1, 1))}"
     assert shell(f"set -o pipefail; {verify} | true").err == ""

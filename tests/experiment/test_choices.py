@@ -61,6 +61,7 @@ def test_as_norm_is_remembered_by_the_experiment_and_its_pack(config):
     np.testing.assert_array_equal(scores("exp/asv/dev/scores"), remade)
 
 
+@pytest.mark.slow
 def test_the_columns_of_a_list_are_remembered():
     write("odd.txt", *(f"x {test} {label} {enrol}" for enrol, test, label in map(str.split, lines("data/eval/trials"))))
     assert "--columns" in refusal("score odd.txt")

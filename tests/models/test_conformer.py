@@ -43,6 +43,7 @@ def test_real_weights_match_stock_in_all_24_layers():
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
+@pytest.mark.slow
 def test_layers_compile_without_graph_breaks(backbone, precision, tolerance, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, fullgraph=True, backend="aot_eager"))
     monkeypatch.setenv("CXX", "sh")  # this backend needs no compiler

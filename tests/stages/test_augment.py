@@ -49,6 +49,7 @@ def power_above(samples, hertz):
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.slow
 def test_each_codec_has_its_bit_rate_bandwidth_length_and_alignment(condition, vowel):
     if not has_encoders(condition) or not shutil.which("ffprobe"):
         pytest.skip("ffmpeg, ffprobe or this encoder is not installed")
@@ -126,6 +127,7 @@ def test_copies_keep_labels_resume_and_are_drawn_alike_for_both_classes(prepared
     assert [coded[False] / 32 / 300, coded[True] / 16 / 300] == pytest.approx([0.35, 0.35], abs=0.025)
 
 
+@pytest.mark.slow
 def test_a_missing_encoder_stops_the_stage_at_its_start(prepared):
     command = f"PATH={Path('bin').resolve()} {sys.executable} -m sasvkit augment data/train"
     assert "apt-get install ffmpeg" in shell(command, code=2).err

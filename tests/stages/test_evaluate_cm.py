@@ -113,6 +113,7 @@ def test_a_read_only_pack_gives_the_same_figures(wild, monkeypatch):
     assert sorted(Path("packed").rglob("*")) == files
 
 
+@pytest.mark.slow
 def test_the_other_commands_are_not_disturbed(wild):
     before = run("evaluate --json").json
     enrolment, test, _ = lines("data/eval/trials")[0].split()

@@ -74,6 +74,7 @@ def test_fused_scores_that_were_edited_are_left_out():
     assert [name for system, name in evaluate() if system == "fusion"] == ["dev"]
 
 
+@pytest.mark.slow
 def test_track_1_covers_the_utterances_that_no_trial_tests(finished):
     """The extra utterances are labelled against their sound, so that they show in every figure."""
     extra = {"x-fake": ("bonafide", "-", voice(1, 9, spoofed=True)), "x-real": ("spoof", "a09", voice(1, 9))}
@@ -101,6 +102,7 @@ def test_track_1_covers_the_utterances_that_no_trial_tests(finished):
     assert cells[0] == cells[1]
 
 
+@pytest.mark.slow
 def test_neither_fuse_nor_evaluate_imports_torch(finished):
     for command in ("fuse --method llr", "evaluate --metric adcf", "info", "--help"):
         imported = shell(f"python -X importtime -m sasvkit {command}").err

@@ -79,6 +79,13 @@ def test_branches_share_their_layers_and_stay_close(exported):
 
 
 @slow
+def test_verify_starts_without_the_libraries_that_are_slow_to_import(exported):
+    run("enroll ann", save("ann.wav", voice(1, 0)))
+    imports = shell("python -X importtime -m sasvkit verify --precision int8 --speaker ann ann.wav").err.split()
+    assert "onnxruntime" in imports and not {"torch", "transformers", "pandas", "scipy", "matplotlib"} & set(imports)
+
+
+@slow
 def test_a_pack_carries_the_export_unless_told_not_to(exported):
     run("pack with")
     run("pack without --no-export")

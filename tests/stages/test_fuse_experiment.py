@@ -57,6 +57,7 @@ def test_a_plain_fuse_repeats_the_last_one(scored):
     assert (changed["dev"]["name"], changed["cost_model"]) == ("mine", "adcf2024")
 
 
+@pytest.mark.slow
 def test_compare_uses_the_stored_dev_and_costs_and_writes_nothing(scored):
     fuse("--dev mine --method llr --cost-model adcf2024")
     before = contents("exp")

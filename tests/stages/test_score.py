@@ -50,6 +50,7 @@ def test_scores_are_cosines_of_the_stored_embeddings_in_trial_order():
     )
 
 
+@pytest.mark.slow
 def test_a_list_outside_the_sets_has_its_own_name_and_extracts_nothing_again(heard):
     before = lines("exp/asv/eval/scores")
     write("trials.txt", lines("data/eval/trials")[0], " ".join(lines("data/dev/trials")[3].split()[:3]))
@@ -120,6 +121,7 @@ def test_cached_features_give_the_scores_of_the_audio():
     np.testing.assert_allclose(scores("cached.txt"), scores("audio.txt"), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_changed_audio_alone_is_extracted_again_even_with_cached_features(heard):
     own_set(a=voice(1, 0), b=voice(1, 1), c=voice(2, 0))
     write("data/own/trials", "a b target", "a c nontarget")
@@ -201,6 +203,7 @@ def test_another_backbone_is_refused_and_a_moved_one_is_found(backbone):
     run("score data/own --backbone", Path(shutil.copytree(backbone, "moved")))
 
 
+@pytest.mark.slow
 def test_two_processes_on_one_output_agree():
     expected = scores("exp/asv/eval/scores")
     shutil.rmtree("exp/asv/eval")

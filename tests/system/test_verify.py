@@ -112,6 +112,7 @@ def test_paths_and_arrays_singly_and_in_batches_agree():
         system.embed(clips[1])
 
 
+@pytest.mark.slow
 def test_the_starred_commands_work_as_written():
     write("trials.txt", *lines("data/eval/trials"))
     assert "min a-DCF" in shell("sasvkit score --branch asv trials.txt && sasvkit evaluate --metric adcf").out

@@ -97,6 +97,7 @@ def training(prepared, config):
     return f"{TORCHRUN} {write('watched.py', WATCHED)} train-branch --config {config} {short}"
 
 
+@pytest.mark.slow
 def test_ranks_hear_different_audio_and_keep_identical_weights(training):
     shell(f"{training} --branch asv")
     np.testing.assert_equal(load_file("rank0"), load_file("rank1"))
@@ -124,6 +125,7 @@ def test_ranks_fine_tune_together(training, config):
     assert len(list(Path("exp/asv").glob("events.*"))) == 1
 
 
+@pytest.mark.slow
 def test_extraction_over_ranks_equals_one_process(finished):
     run("extract --branch asv data/eval")
     ids, expected = read_vectors(Path("exp/asv/eval/embeddings.scp"))
