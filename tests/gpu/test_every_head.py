@@ -63,7 +63,9 @@ def test_a_gpu_trains_the_head_and_scores_as_the_cpu_does(case, on_gpu, finished
         "audio: {window: 4000, scoring: first}",
         "training: {epochs: 1, epoch_size: 8, batch_size: 4, dev_limit: 8, warmup: {epochs: 0}}",
         "runtime: {workers: 0}",
-        f"{task}: {{model: {{{model}}}, training: {{{training}}}}}",
+        f"{task}:",  # an empty section would replace the tiny config's
+        f"  model: {{dropout: 0.1, {model}}}",
+        f"  training: {{seed: 0, {training}}}",
     )
     commands = []
     for precision in TOLERANCES:  # each branch is named after its precision
