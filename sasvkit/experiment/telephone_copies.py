@@ -13,7 +13,7 @@ from sasvkit.branches.interface import AudioBranch, EmbeddingTable, TrialInputs
 from sasvkit.experiment.cohorts import DEFAULT_COHORT
 from sasvkit.experiment.extraction import Extractor
 from sasvkit.experiment.locating import AudioSource
-from sasvkit.kaldi.columns import encode
+from sasvkit.kaldi.columns import encode, places_in_groups
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.scoring.as_norm import Cohort
 from sasvkit.scoring.pairing import Pairing
@@ -42,8 +42,8 @@ class _Sample:
         speakers, _ = encode(data.column("utt2spk").take(rows))
         rng = np.random.default_rng(0)
         order = np.lexsort((rng.random(len(rows)), speakers))
-        turns = np.arange(len(rows)) - speakers[order].searchsorted(speakers[order])  # 0 for each speaker's first
-        chosen = np.sort(order[np.lexsort((rng.random(len(rows)), turns))[:MOST_UTTERANCES]])
+        by_turn = np.lexsort((rng.random(len(rows)), places_in_groups(speakers[order])))
+        chosen = np.sort(order[by_turn][:MOST_UTTERANCES])
         return cls(data, rows[chosen], speakers[chosen])
 
     @property

@@ -140,7 +140,8 @@ class StrictFit:
         fusion.nontarget_spread = _upper_spread(self.asv[self.is_nontarget])
         if fusion.has_cm:
             rows = self.dev.utterance_rows
-            genuine = self.cm[rows[~self.is_spoof[rows]]]
+            genuine_rows = rows[~self.is_spoof[rows]]
+            genuine = self.cm[genuine_rows]
             fusion.cm_spread = tail_spread(genuine)
             wanted_gate = gate_rejecting(genuine, self.rates.genuine)
             fusion.genuine_gate = min(wanted_gate, highest_gate(genuine, self.cm[self.is_spoof]))

@@ -25,6 +25,11 @@ def find(wanted: pa.Array, among: pa.Array) -> np.ndarray:
     return positions.to_numpy().astype(np.int64)
 
 
+def places_in_groups(groups: np.ndarray) -> np.ndarray:
+    """For sorted numbers, 0 for the first of each value, 1 for the second, and so on."""
+    return np.arange(len(groups)) - groups.searchsorted(groups)
+
+
 def row_keys(columns: Sequence[pa.Array]) -> np.ndarray:
     """One integer for each row. Two rows get the same integer only if all their cells are equal."""
     keys = np.zeros(len(columns[0]), np.int64)

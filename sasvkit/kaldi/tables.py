@@ -69,7 +69,7 @@ class Table:
         if len(bad):
             ids = self.columns.get("test", next(iter(self.columns.values())))
             raise SasvkitError(
-                f"{self.where(bad[0])}: {len(bad)} values are NaN or infinite "
+                f"{self.where(int(bad[0]))}: {len(bad)} values are NaN or infinite "
                 f"({first_few(ids.take(bad[:4]).to_pylist())}); compute them again."
             )
         return values

@@ -22,7 +22,8 @@ def mean_embeddings(vectors: np.ndarray, members: np.ndarray, starts: np.ndarray
     means = np.empty((len(starts) - 1, vectors.shape[1]), np.float32)
     for block in blocks(len(means), 256):
         bounds = starts[block.start : block.stop + 1]
-        gathered = vectors[members[bounds[0] : bounds[-1]]]
+        rows = members[bounds[0] : bounds[-1]]
+        gathered = vectors[rows]
         if len(gathered) == len(bounds) - 1:  # one utterance each
             means[block] = gathered
         else:
@@ -73,5 +74,6 @@ class Pairing:
         models = self.model_embeddings(vectors)
         scores = np.empty(len(self.tests), np.float32)
         for block in blocks(len(scores)):
-            scores[block] = np.vecdot(models[self.models[block]], vectors[self.tests[block]])
+            model_rows, test_rows = self.models[block], self.tests[block]
+            scores[block] = np.vecdot(models[model_rows], vectors[test_rows])
         return scores.clip(-1, 1)

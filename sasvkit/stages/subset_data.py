@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.storage import digest
-from sasvkit.kaldi.columns import encode, find
+from sasvkit.kaldi.columns import encode, find, places_in_groups
 from sasvkit.kaldi.contents import Contents, check_destination
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.id_lists import read_ids
@@ -44,8 +44,7 @@ def _listed_rows(data: DataDir, speakers: pa.Array, selection: Selection) -> np.
 def _few_of_each(speakers: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """The positions of up to `count` random utterances of each speaker."""
     order = np.lexsort((rng.permutation(len(speakers)), speakers))
-    place_in_speaker = np.arange(len(order)) - speakers[order].searchsorted(speakers[order])
-    return order[place_in_speaker < count]
+    return order[places_in_groups(speakers[order]) < count]
 
 
 def _whole_speakers(speakers: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -67,7 +67,7 @@ def test_it_takes_pretrained_models_sets_from_elsewhere_and_two_ranks(corpus, co
 @pytest.mark.slow
 def test_it_takes_enrolment_lists_and_filterbanks(config):
     command = f"bash {ROOT}/egs/asvspoof5/run.sh --workdir work --corpus {trees.asvspoof5(Path('corpus'))}"
-    assert {"filterbanks", "asv: train"} < set(amounts(shell(f"{command} --config {config} --dry-run").out))
+    assert {"filterbanks", "asv: train"} < set(amounts(shell(f"{command} --config {config} --features --dry-run").out))
 
 
 @pytest.mark.slow

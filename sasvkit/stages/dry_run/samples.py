@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from sasvkit.base.config import Config
 from sasvkit.base.config_file import Layer
-from sasvkit.kaldi.columns import encode
+from sasvkit.kaldi.columns import encode, places_in_groups
 from sasvkit.kaldi.contents import Contents
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.kaldi.subsetting import subset
@@ -37,8 +37,8 @@ def _of_both_classes(data: DataDir, count: int, rng: np.random.Generator) -> pa.
     genuine = rng.permutation(np.flatnonzero(~data.spoofed))
     speakers, _ = encode(data.column("utt2spk").take(genuine))
     by_speaker = np.argsort(speakers, kind="stable")
-    turns = np.arange(len(genuine)) - speakers[by_speaker].searchsorted(speakers[by_speaker])
-    in_pairs = genuine[by_speaker[np.argsort(turns // 2, kind="stable")]]
+    by_pair = np.argsort(places_in_groups(speakers[by_speaker]) // 2, kind="stable")
+    in_pairs = genuine[by_speaker[by_pair]]
     return data.ids.take(np.concatenate([spoofs, in_pairs[: count - len(spoofs)]]))
 
 
