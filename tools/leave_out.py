@@ -72,22 +72,23 @@ class Study:
         self.examples = self._examples(TrainingSet(train, config))
         self.dev_genuine = self.statistics(dev.data)[~dev.data.spoofed]
 
-    def statistics(self, data: DataDir) -> Tensor:
+    def statistics(self, data: DataDir, rows: np.ndarray | None = None) -> Tensor:
         """The mean and the deviation (M, 2, layers, D)."""
-        paths, _ = self.cache.fill(data, np.arange(len(data)), WHOLE)
+        paths, _ = self.cache.fill(data, np.arange(len(data)) if rows is None else rows, WHOLE)
         pooled = torch.stack([self.network.head.pool([torch.tensor(read_entry(path))]) for path in paths.values()])
         return pooled.unflatten(2, (2, -1)).transpose(1, 2)
 
     def _examples(self, train: TrainingSet) -> Examples:
+        """Those that the warm-up has cached. Each stands for its share of those that had no room."""
         statistics, facts = [], []
         for folder in train.folders:
             data, source = folder.data, folder.source
-            statistics.append(self.statistics(data))
+            rows = [row for row, path in self.cache.paths(data, folder.rows).items() if path.is_file()]
+            statistics.append(self.statistics(data, np.array(rows)))
             attacks = data.column("utt2attack").to_pylist() if data.has("utt2attack") else ["-"] * len(data)
             kind = data.path.name.removeprefix(source.data.path.name).removeprefix("_")
-            facts += [
-                (spoofed, source.name, attack, kind, source.weight) for spoofed, attack in zip(data.spoofed, attacks)
-            ]
+            weight = source.weight * len(folder.rows) / len(rows)
+            facts += [(data.spoofed[row], source.name, attacks[row], kind, weight) for row in rows]
         return Examples(torch.cat(statistics), *map(np.array, zip(*facts)))
 
     def changed(self, assignments: list[str]) -> Config:

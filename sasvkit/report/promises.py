@@ -16,6 +16,8 @@ def _rounded_up(bound: float) -> str:
 
 def _promise_note(promise: Promise, impostors: str) -> str:
     note = f"For new speakers, strict accepts at most {_rounded_up(promise.bound)} of {impostors}, with 95% confidence."
+    if _rounded_up(promise.bound) == percent(1):
+        note = f"For new speakers, strict has no bound on the share of {impostors} that it accepts."
     if promise.speakers_needed is None:
         return note
     return (

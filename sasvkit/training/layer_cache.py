@@ -101,13 +101,17 @@ class LayerCache:
         signals.report()
         return unusable
 
+    def paths(self, data: DataDir, rows: np.ndarray, speed: float = 1.0) -> dict[int, Path]:
+        """Each row's file, whether or not it has been made."""
+        signatures = data.signatures(rows).tolist()
+        ending = ".npy" if speed == 1 else f"-{speed}.npy"
+        return {row: self.folder / f"{signature:016x}{ending}" for row, signature in zip(rows.tolist(), signatures)}
+
     def fill(
         self, data: DataDir, rows: np.ndarray, shard: Shard, speed: float = 1.0
     ) -> tuple[dict[int, Path], dict[str, str]]:
         """Compute this shard's missing entries. Return every row's file, and why some could not be made."""
-        signatures = data.signatures(rows).tolist()
-        ending = ".npy" if speed == 1 else f"-{speed}.npy"
-        paths = {row: self.folder / f"{signature:016x}{ending}" for row, signature in zip(rows.tolist(), signatures)}
+        paths = self.paths(data, rows, speed)
         with locked(self.folder, shard.name):
             missing = {row: paths[row] for row in rows[shard.share].tolist() if not paths[row].is_file()}
             needed_bytes = len(missing) * shard.count * self.entry_bytes

@@ -31,7 +31,7 @@ CASES = {
     "ska-tdnn": ("sasv", f"head: ska-tdnn, {NO_BACKBONE}", ""),
     "embedding-fusion": ("sasv", "head: embedding-fusion", ""),
 }
-TOLERANCES = {"fp32": 1e-3, "bf16": 0.05}
+TOLERANCES = {"fp32": 1e-3, "bf16": 0.1}  # rounding can change which nodes AASIST keeps
 
 
 @pytest.fixture(scope="session")

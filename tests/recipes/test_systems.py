@@ -46,6 +46,8 @@ def test_the_system_runs_every_stage_and_fits_a_small_set(recipes, prepared, bac
             if kind == "codec" and not has_all_encoders():
                 pytest.skip("this ffmpeg lacks some encoders")
             run("augment data/train --kind", kind)
+        if load_config("cm", Path(recipe)).training.vocoded:
+            run("augment data/train --kind vocoded")
         for task in config.system.branches:
             if load_config(task, Path(recipe)).pretrained.model:
                 run("import-branch --branch", task, "--model", onnx_speaker("speaker.onnx"))
