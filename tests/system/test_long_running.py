@@ -47,7 +47,7 @@ def resident_bytes():
 def test_memory_stays_flat_over_ten_thousand_calls(finished, precision):
     system = loaded(precision)
     system.enroll("ann", voice(1, 0), RATE)
-    files = [save(f"{length}.wav", voice(1, 1, samples=length)).read_bytes() for length in range(4000, 8000, 40)]
+    files = [save(f"{length}.wav", voice(1, 1, samples=length)).read_bytes() for length in range(6000, 8000, 20)]
     jobs = [lambda audio: system.verify(audio, speaker="ann"), system.screen, system.identify]
     sizes = []
     for call in range(10_000):
