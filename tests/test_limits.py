@@ -45,6 +45,6 @@ def test_an_hour_of_audio_is_scored_to_its_end(finished):
         for piece in [voice(1, 0, samples=60 * RATE)] * 60 + [voice(1, 0, True)]:
             file.write(piece)
     write("pairs", f"{save('a.wav', voice(1, 1))} hour.wav", "hour.wav a.wav")
-    capped("score pairs", 2000, code=0)
+    capped("score pairs", 2600, code=0)  # importing a CUDA build of torch takes 750 MB of that
     assert np.sign(scores("exp/cm/pairs/scores")).tolist() == [-1, 1]
     assert scores("exp/asv/pairs/scores")[0] > 0.5
