@@ -11,9 +11,11 @@ cm:
   model: {head: statistics, layer_fusion: concatenate, concatenated_layers: 5, embedding: 16, dropout: 0.3, dsu: 0}
   training:
     augment: {acoustic: 0.3, transmission: 0.3}
+    # Without these two, the head learns the corpus's microphones, and calls genuine speech from others spoofed.
     vocoded: 0.3
+    weight_decay: 30 # more would let neural text-to-speech through
     epochs: 0
     warmup: {epochs: 20, lr: 1e-4}
 system:
   # This CM scores other microphones' genuine speech lower than dev's, so its gate leaves them more room.
-  genuine_rejected: 0.005
+  genuine_rejected: 0.015

@@ -143,7 +143,7 @@ def main() -> None:
     parser.add_argument("--changes", nargs="*", default=[], help="further rows, each 'KEY=VALUE KEY=VALUE...'")
     parser.add_argument("--without", nargs="+", required=True, help="sets or attacks; A+B leaves out both at once")
     parser.add_argument("--genuine", nargs="*", type=Path, default=[], help="data directories from other microphones")
-    parser.add_argument("--gate", type=float, default=0.005, help="the share of genuine dev speech that it rejects")
+    parser.add_argument("--gate", type=float, default=0.015, help="the share of genuine dev speech that it rejects")
     options = parser.parse_args()
     study = Study(Experiment(options.exp), options.branch)
     others = [study.statistics(DataDir.read(path)) for path in options.genuine]
