@@ -116,13 +116,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--exp", default="exp")
     parser.add_argument("--data", type=Path, default=Path("data/eval"))
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--clips", type=int, default=4, help="of each class, for each speaker")
     options = parser.parse_args()
     claims = read_claims(options.data, options.clips)
     enrolments = [claim.enrolment for claim in claims]
     print_heading("verify at strict", "Recording", "Trials", "Accepted", "Called spoofed")
     with tempfile.TemporaryDirectory() as speakers:
-        system = sasvkit.load(options.exp, speakers=speakers)
+        system = sasvkit.load(options.exp, speakers=speakers, precision=options.precision)
         for conditions, clips in ((CONDITIONS, enrolments), (CALLS, coded(enrolments, G711))):
             enrolled = enrol(system, clips)
             for name, recordings in conditions.items():

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from sasvkit.branches.interface import Embedder
 from sasvkit.branches.options import ModelOptions
 from sasvkit.branches.trained import TrainedBranch
 from sasvkit.scoring.pooling import WindowOutputs
-
-WINDOWS_AT_ONCE = 2  # one fills the cores while the other is in a step that cannot be shared out
 
 
 @dataclass
@@ -60,8 +57,7 @@ class ExportedEmbedder(Embedder):
 
     def __call__(self, signals: Iterable[np.ndarray], names: Sequence[str]) -> dict[str, WindowOutputs]:
         cuts = Cuts(self.windowing)
-        threads = min(WINDOWS_AT_ONCE, compute_threads())
-        by_window = list(prefetch(partial(self._run_window, names), cuts.windows(signals), threads))
+        by_window = [self._run_window(names, samples) for samples in cuts.windows(signals)]
         outputs = {}
         for name, own in zip(names, zip(*by_window)):
             embeddings, scores = map(np.concatenate, zip(*own))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sasvkit.base.console import printable
 
 UNWRAPPED_WIDTH = 10_000  # in a file or a pipe, each row stays on one line
+MOST_DRAWN_ROWS = 1000  # drawing takes a second for each 5,000
 NUMBER = r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?%?"
 _FIGURES = re.compile(rf"-|{NUMBER}( (to|±) {NUMBER})?")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$]|\b_|_\b")  # an underscore within a word means nothing
@@ -27,7 +28,18 @@ class TextTable:
         """Whether each column holds only figures, which line up on the right."""
         return [all(_FIGURES.fullmatch(row[index]) for row in self.rows) for index in range(len(self.headers))]
 
+    def _show_plainly(self) -> None:
+        from rich.cells import cell_len
+
+        rows = [[printable(cell).replace("\n", " ") for cell in row] for row in [self.headers, *self.rows]]
+        widths = [max(map(cell_len, column)) for column in zip(*rows)]
+        lines = ["   ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths)) for row in rows]
+        print(printable(self.title), *map(str.rstrip, lines), *map(printable, self.notes), sep="\n")
+
     def show(self) -> None:
+        if len(self.rows) > MOST_DRAWN_ROWS:
+            self._show_plainly()
+            return
         from rich import box
         from rich.console import Console
         from rich.table import Table
