@@ -13,7 +13,8 @@ cm:
     augment: {acoustic: 0.3, transmission: 0.3}
     # Without these two, the head learns the corpus's microphones, and calls genuine speech from others spoofed.
     vocoded: 0.3
-    weight_decay: 30 # more would let neural text-to-speech through
+    # More decay would let neural text-to-speech through. It suits this head and rate only, so lower it for any other.
+    weight_decay: 30
     epochs: 0
     warmup: {epochs: 20, lr: 1e-4}
 system:
