@@ -15,9 +15,11 @@ def _rounded_up(bound: float) -> str:
 
 
 def _promise_note(promise: Promise, impostors: str) -> str:
-    note = f"For new speakers, strict accepts at most {_rounded_up(promise.bound)} of {impostors}, with 95% confidence."
-    if _rounded_up(promise.bound) == percent(1):
+    bound = _rounded_up(promise.bound)
+    if bound == percent(1):
         note = f"For new speakers, strict has no bound on the share of {impostors} that it accepts."
+    else:
+        note = f"For new speakers, strict accepts at most {bound} of {impostors}, with 95% confidence."
     if promise.speakers_needed is None:
         return note
     return (

@@ -31,7 +31,8 @@ CASES = {
     "ska-tdnn": ("sasv", f"head: ska-tdnn, {NO_BACKBONE}", ""),
     "embedding-fusion": ("sasv", "head: embedding-fusion", ""),
 }
-TOLERANCES = {"fp32": 1e-3, "bf16": 0.1}  # rounding can change which nodes AASIST keeps
+TOLERANCES = {"fp32": 1e-3, "bf16": 0.05}
+AASIST_TOLERANCES = TOLERANCES | {"bf16": 0.1}  # rounding can change which nodes it keeps
 
 
 @pytest.fixture(scope="session")
@@ -67,13 +68,14 @@ def test_a_gpu_trains_the_head_and_scores_as_the_cpu_does(case, on_gpu, finished
         f"  model: {{dropout: 0.1, {model}}}",
         f"  training: {{seed: 0, {training}}}",
     )
+    tolerances = AASIST_TOLERANCES if case.startswith("aasist") else TOLERANCES
     commands = []
-    for precision in TOLERANCES:  # each branch is named after its precision
-        training = f"train-branch --task {task} --config case.yaml --set runtime.precision={precision}"
-        scoring = f"score --precision {precision} data/dev"
-        commands += [f"{command} --branch {precision} --device cuda" for command in (training, scoring)]
+    for precision in tolerances:  # each branch is named after its precision
+        train = f"train-branch --task {task} --config case.yaml --set runtime.precision={precision}"
+        score = f"score --precision {precision} data/dev"
+        commands += [f"{command} --branch {precision} --device cuda" for command in (train, score)]
     on_gpu(*commands)
-    for precision, tolerance in TOLERANCES.items():
+    for precision, tolerance in tolerances.items():
         found = scores(f"exp/{precision}/dev/scores")
         shutil.rmtree(f"exp/{precision}/dev")
         run(f"score --branch {precision} --device cpu --precision fp32 data/dev")

@@ -8,9 +8,9 @@ import torch
 
 from sasvkit.models.front_end import batch_windows
 from sasvkit.models.inference import NetworkRunner
-from sasvkit.models.runtime import Runtime
+from sasvkit.models.runtime import CPU, Runtime
 from sasvkit.training.prompted_layers import prompted_layers
-from tests.models.support import CPU, build, relative_error
+from tests.models.support import build, relative_error
 from tests.support import voice
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]

@@ -8,9 +8,7 @@ from sasvkit.base.config_file import load_config
 from sasvkit.models.backbone import UnpromptedPass
 from sasvkit.models.loading import load_backbone
 from sasvkit.models.network import BranchNetwork
-from sasvkit.models.runtime import Runtime
-
-CPU = Runtime.choose("cpu")
+from sasvkit.models.runtime import CPU
 
 
 def build(source, *settings, task="asv", runtime=CPU):

@@ -6,8 +6,8 @@ from sasvkit.base.errors import SasvkitError
 from sasvkit.models import inference
 from sasvkit.models.fbank import log_mel, normalise
 from sasvkit.models.inference import NetworkRunner
-from sasvkit.models.runtime import Runtime
-from tests.models.support import CPU, build, layer_outputs
+from sasvkit.models.runtime import CPU, Runtime
+from tests.models.support import build, layer_outputs
 from tests.support import voice
 
 WINDOW = "audio.window=7920"  # exactly 48 frames

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.models.loading import load_backbone
-from tests.models.support import CPU
+from sasvkit.models.runtime import CPU
 from tests.support import tiny_conformer, tiny_wav2vec2
 
 LAYOUTS = ["safetensors", "sharded safetensors", "bin", "sharded bin"]

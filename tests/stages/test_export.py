@@ -128,7 +128,8 @@ def test_every_job_runs_in_an_install_without_torch(exported, backbone):
     [found] = sasvkit_there("verify --speaker ann 1.wav --all-scores --json --precision int8", None).json["decisions"]
     assert found["asv"] == pytest.approx(expected.asv, abs=0.05)
     for job in ("identify", "detect"):
-        assert "2.wav" in sasvkit_there(f"{job} 2.wav --precision int8", code=None).out
+        judged = sasvkit_there(f"{job} 2.wav --precision int8", code=None)
+        assert judged.code in (0, 1) and "2.wav" in judged.out  # an error would get a row with the name too
     assert "ann" in sasvkit_there("speakers list").out
     sasvkit_there("score data/dev --precision int8")
     finding = "from sasvkit.audio.speech import model_path; sasvkit.load('system'); print(model_path())"

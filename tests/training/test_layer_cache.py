@@ -9,8 +9,9 @@ from sasvkit.base.parallel import WHOLE
 from sasvkit.kaldi.datadir import DataDir
 from sasvkit.models.front_end import batch_windows
 from sasvkit.models.loading import load_backbone
+from sasvkit.models.runtime import CPU
 from sasvkit.training.layer_cache import LayerCache
-from tests.models.support import CPU, stock_outputs
+from tests.models.support import stock_outputs
 from tests.support import ROOT
 
 

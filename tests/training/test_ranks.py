@@ -15,9 +15,9 @@ from sasvkit.base.records import BackboneInfo
 from sasvkit.kaldi.ark import read_vectors
 from sasvkit.models.losses import ArcFace, Objective
 from sasvkit.models.network import BranchNetwork
+from sasvkit.models.runtime import CPU
 from sasvkit.training.learner import Learner
 from sasvkit.training.ranks import Ranks
-from tests.models.support import CPU
 from tests.support import lines, run, shell, write
 
 TORCHRUN = "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"

@@ -8,8 +8,9 @@ import transformers
 
 import sasvkit
 from sasvkit.models.loading import load_backbone
+from sasvkit.models.runtime import CPU
 from sasvkit.models.tuned_weights import TunedWeights
-from tests.models.support import CPU, build, layer_outputs, relative_error
+from tests.models.support import build, layer_outputs, relative_error
 from tests.support import lines, refusal, run, scores, tiny_wav2vec2, voice
 from tests.training.support import file_contents, record, weights
 
