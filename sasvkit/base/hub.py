@@ -17,6 +17,7 @@ WEIGHT_FILES = (
     "pytorch_model.bin.index.json",
 )
 ANY_WEIGHTS = "model.safetensors or pytorch_model.bin"
+LONGEST_WAIT = 86_400  # seconds
 
 
 def _cached_folder(source: str, revision: str | None, name: str) -> Path | None:
@@ -29,6 +30,11 @@ def _cached_folder(source: str, revision: str | None, name: str) -> Path | None:
 
 @contextmanager
 def _asking_the_hub(source: str, problem: str) -> Iterator[None]:
+    from huggingface_hub import constants
+
+    # Behind a slow mirror, people set these to years. The HTTP client overflows on that, and then cannot connect.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
+    constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, LONGEST_WAIT)
     try:
         yield
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's

@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import huggingface_hub
 import pytest
 import torch
+from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
 from sasvkit.base.errors import SasvkitError
@@ -140,6 +143,32 @@ def test_a_partial_cache_is_named_offline_and_completed_online(original, layout,
     assert "cache holds only part of lab/model" in message and missing in message and "offline" in message
     hub.go_online()
     assert_same_model(load("lab/model"), load(original))
+
+
+class HasNoModels(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.paths.append(self.path)
+        self.send_error(404)
+
+    do_HEAD = do_GET
+
+
+def test_the_hub_is_reached_with_timeouts_of_years(monkeypatch):
+    def download(*_, **__):
+        for timeout in (constants.HF_HUB_ETAG_TIMEOUT, constants.HF_HUB_DOWNLOAD_TIMEOUT):
+            huggingface_hub.get_session().head(f"http://127.0.0.1:{server.server_port}/lab/model", timeout=timeout)
+        return "nowhere"
+
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**9)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 10**9)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: [])
+    with HTTPServer(("127.0.0.1", 0), HasNoModels) as server:
+        server.paths = []
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        assert "hub has no config.json" in refusal("lab/model")
+        server.shutdown()
+    assert server.paths == ["/lab/model"] * 2
 
 
 def test_missing_files_are_named(backbone, monkeypatch):
