@@ -241,6 +241,11 @@ class ParameterCounts(Fields):
     loss: int = 0
     backbone: int = 0  # of the stages that the branch has tuned
 
+    @property
+    def stored(self) -> int:
+        """Those that the branch scores with. The loss's serve only training."""
+        return self.prompts + self.head + self.backbone
+
 
 class TrainingPart(Fields):
     name: str

@@ -62,7 +62,7 @@ def _training_data(data: TrainingData | None) -> str:
 def _row(branch: Branch) -> list[str]:
     summary = branch.summary
     layers = summary.backbone.depth if summary.backbone else 0
-    parameters = f"{summary.parameters.prompts + summary.parameters.head:,}" if summary.parameters else "-"
+    parameters = f"{summary.parameters.stored:,}" if summary.parameters else "-"
     return [
         branch.name,
         branch.task,

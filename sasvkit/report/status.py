@@ -6,7 +6,7 @@ from typing import Any
 
 from sasvkit.base.config_file import load_saved_config
 from sasvkit.base.errors import SasvkitError
-from sasvkit.base.records import CheckpointRecord
+from sasvkit.base.records import CheckpointRecord, ParameterCounts
 from sasvkit.branches.folder import BranchFolder
 from sasvkit.branches.interface import ModelSummary
 from sasvkit.branches.kinds import open_branch
@@ -100,8 +100,8 @@ def _branch_row(name: str, branch: BranchStatus) -> list[str]:
         backbone = branch.model.describe()
     sizes = ["-", "-", "-"]
     if branch.parameters:
-        prompts, head = branch.parameters["prompts"], branch.parameters["head"]
-        sizes = [f"{prompts:,}", f"{head:,}", f"{prompts + head:,}"]
+        counts = ParameterCounts(**branch.parameters)
+        sizes = [f"{counts.prompts:,}", f"{counts.head:,}", f"{counts.stored:,}"]
     return [name, branch.task, branch.state, backbone, *sizes]
 
 

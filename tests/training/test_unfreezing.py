@@ -130,6 +130,10 @@ def test_packs_and_the_int8_export_use_the_tuned_layers(finished, config):
     run("score data/dev data/eval")
     run("fuse")
     run("pack system")
+    counts = run("info --json").json["branches"]["cm"]["parameters"]
+    assert counts["backbone"] > 0
+    total = f"{sum(counts.values()) - counts['loss']:,}"
+    assert total in run("info").out and total in Path("system/README.md").read_text()
     clips = [voice(1, 0), voice(1, 1, spoofed=True)]
     assert sasvkit.load("system").detect(clips, 16_000) == pytest.approx(sasvkit.load("exp").detect(clips, 16_000))
 
