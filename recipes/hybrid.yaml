@@ -11,12 +11,11 @@ cm:
   model: {head: statistics, layer_fusion: concatenate, concatenated_layers: 5, embedding: 16, dropout: 0.3, dsu: 0}
   training:
     augment: {acoustic: 0.3, transmission: 0.3}
-    # Without these two, the head learns the corpus's microphones, and calls genuine speech from others spoofed.
+    # Without these copies and the decay, the head learns the corpus's microphones, and calls speech from others spoofed.
     vocoded: 0.3
-    # More decay would let neural text-to-speech through. It suits this head and rate only, so lower it for any other.
-    weight_decay: 30
     epochs: 0
-    warmup: {epochs: 20, lr: 1e-4}
+    # More decay would let neural text-to-speech through. It suits this head and rate only, so lower it for any other.
+    warmup: {epochs: 20, lr: 1e-4, weight_decay: 30}
 system:
   # This CM scores other microphones' genuine speech lower than dev's, so its gate leaves them more room.
   genuine_rejected: 0.015

@@ -5,6 +5,7 @@ of the warm-up cache, so a fit takes seconds. It reads only that CM's training a
 """
 
 import argparse
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,6 +85,8 @@ class Study:
         for folder in train.folders:
             data, source = folder.data, folder.source
             rows = [row for row, path in self.cache.paths(data, folder.rows).items() if path.is_file()]
+            if not rows:
+                sys.exit(f"{self.cache.folder} has nothing of {data.path}; train the branch again with --overwrite.")
             statistics.append(self.statistics(data, np.array(rows)))
             attacks = data.column("utt2attack").to_pylist() if data.has("utt2attack") else ["-"] * len(data)
             kind = data.path.name.removeprefix(source.data.path.name).removeprefix("_")
@@ -109,7 +112,7 @@ class Study:
         classes = torch.from_numpy(self.examples.spoofed).long()
         draws = torch.from_numpy(self.examples.draws(config) * kept).float()
         objective = build_objective(config, network.head.size, 0, (1 / torch.bincount(classes, draws)).tolist())
-        adamw = torch.optim.AdamW(network.parameters(), weight_decay=training.weight_decay, fused=True)
+        adamw = torch.optim.AdamW(network.parameters(), weight_decay=training.warmup_decay, fused=True)
         steps = int(warmup.epochs * draws.sum() / warmup.batch_size) + 1
         batches = torch.multinomial(draws, steps * warmup.batch_size, replacement=True).view(steps, -1)
         for step, rows in enumerate(batches):

@@ -139,6 +139,7 @@ class WarmupConfig(Section):
     lr: PositiveFloat = 1e-3
     batch_size: Annotated[int, Field(ge=2)] = 32
     ramp: Dropout = 0.2
+    weight_decay: NonNegativeFloat | None = None
     crop: Annotated[float, Field(gt=0, le=1)] = 0.67
     cache_gb: PositiveFloat = 20.0
 
@@ -199,6 +200,10 @@ class TrainingConfig(Section):
     def _other_speeds(cls, speeds: list[float]) -> list[float]:
         """The original speed is always used, whether or not it is listed."""
         return sorted(set(speeds) - {1})
+
+    @property
+    def warmup_decay(self) -> float:
+        return self.weight_decay if self.warmup.weight_decay is None else self.warmup.weight_decay
 
 
 class RuntimeConfig(Section):

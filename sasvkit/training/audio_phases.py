@@ -126,6 +126,7 @@ class AudioPhases:
             batch_size=warmup.batch_size,
             ramp=warmup.ramp,
             lr=warmup.lr,
+            weight_decay=self.network.config.training.warmup_decay,
         )
 
     def _audio_embedder(self, dev: DevSet) -> Embedder:
@@ -163,6 +164,7 @@ class AudioPhases:
             accumulation=training.accumulation,
             ramp=training.ramp,
             lr=training.lr,
+            weight_decay=training.weight_decay,
             prompt_lr=training.prompt_lr or training.lr,
             backbone_weights=self._unfrozen_weights(),
             epoch_size=training.epoch_size,

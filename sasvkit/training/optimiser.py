@@ -39,7 +39,7 @@ class Optimiser:
             "backbone": (list(phase.backbone_weights), config.backbone_lr),
         }
         groups = [{"part": part, "params": weights, "peak_lr": lr} for part, (weights, lr) in parts.items() if weights]
-        self.adamw = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
+        self.adamw = torch.optim.AdamW(groups, weight_decay=phase.weight_decay, fused=True)
         trained = {id(weight) for weights in self.parts.values() for weight in weights}
         for weight in prompts + tuned:
             weight.requires_grad_(id(weight) in trained)

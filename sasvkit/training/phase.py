@@ -21,6 +21,7 @@ class Phase:
     accumulation: int = 1  # a step takes so many batches
     ramp: float  # the share of the phase in which the learning rate rises
     lr: float
+    weight_decay: float
     prompt_lr: float | None = None  # None leaves the prompts alone
     backbone_weights: Sequence[nn.Parameter] = ()  # those of the tuned weights that are trained
     epoch_size: int | None = None

@@ -86,5 +86,6 @@ def trial_phase(
         accumulation=training.accumulation,
         ramp=training.ramp,
         lr=training.lr,
+        weight_decay=training.weight_decay,
         epoch_size=training.epoch_size,
     )

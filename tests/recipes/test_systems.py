@@ -34,7 +34,7 @@ def shrunk(recipe, task, backbone):
         f"  model: {{backbone: {source or 'null'}, layers: null, channels: 32, embedding: 32, compression: 16}}",
         f"  audio: {{window: {window}, keep_pauses: true}}",
         "  training: {epochs: 8, batch_size: 8, lr: 3e-3, scale: 10, warmup: {epochs: 0},",
-        f"    weight_decay: 1e-4, epoch_size: {EPOCH_SIZES.get(model.head, 48)}}}",
+        f"    epoch_size: {EPOCH_SIZES.get(model.head, 48)}}}",
     )
 
 

@@ -49,6 +49,13 @@ def test_each_step_has_the_scheduled_rates_the_decay_and_a_clipped_gradient(trai
     assert norms == pytest.approx([0.01] * 24, rel=1e-3)
 
 
+def test_the_warm_ups_own_decay_does_not_reach_the_later_epochs(train, monkeypatch):
+    decays = []
+    monkeypatch.setattr(torch.optim.AdamW, "step", lambda adamw: decays.append(adamw.defaults["weight_decay"]))
+    run(train(), "--set training.warmup.weight_decay=30")
+    assert decays == [30] * 12 + [1e-4] * 12
+
+
 def test_a_step_starts_from_no_gradient_in_training_mode_and_an_epoch_logs_the_mean_loss(train, monkeypatch):
     losses, leftovers, forward = [], [], Learner.forward
 
