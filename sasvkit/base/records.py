@@ -543,6 +543,16 @@ class Ensemble(Fields):
     cosines: bool = False
 
 
+class GenuineDips(Fields):
+    """How far genuine utterances' CM scores fall below their own speaker's median.
+
+    The share `rates.genuine` of them falls further than `depth`, and `spread` is the scale of that tail.
+    """
+
+    depth: float
+    spread: float
+
+
 class FusionDev(Fields):
     """The set that a fusion was fitted on: its trials in each class, and each branch's EER and digest of scores."""
 
@@ -573,6 +583,7 @@ class FusionRecord(Record):
     ensembles: dict[str, Ensemble] = {}
     named_branches: bool = False
     cm_spread: float = 1.0
+    cm_dips: GenuineDips | None = None
     genuine_gate: float | None = None
     rates: WantedRates = Field(default_factory=WantedRates)
     telephone: dict[str, TelephoneFit] = {}  # by speaker branch

@@ -4,11 +4,15 @@ import math
 
 import numpy as np
 
+from sasvkit.base.records import GenuineDips
+
 TAIL_SHARE = 0.1
 FEWEST_IN_TAIL = 10
 OUTLIER_SHARE = 0.15  # of the tail
 SMALLEST_SPREAD = 1e-3
 LEAST_ROOM = 0.05  # of the way from the median genuine score to the median spoof's
+FEWEST_OF_A_SPEAKER = 5  # utterances; fewer lie too close to their own median
+FEWEST_DIPS = 30
 
 
 def tail_spread(genuine: np.ndarray) -> float:
@@ -38,3 +42,17 @@ def highest_gate(genuine: np.ndarray, spoofs: np.ndarray) -> float:
     typical = float(np.median(genuine))
     distance = typical - float(np.median(spoofs))
     return typical - LEAST_ROOM * max(distance, 0)
+
+
+def genuine_dips(genuine: np.ndarray, speakers: np.ndarray, share: float) -> GenuineDips | None:
+    """From genuine utterances' scores and speakers (U,); None if too few speakers have several utterances.
+
+    One speaker's utterances stand in for one recording's windows. They vary less than all speakers' do.
+    """
+    order = np.argsort(speakers, kind="stable")
+    by_speaker = np.split(genuine[order], np.flatnonzero(np.diff(speakers[order])) + 1)
+    centred = [own - np.median(own) for own in by_speaker if len(own) >= FEWEST_OF_A_SPEAKER]
+    if sum(map(len, centred)) < FEWEST_DIPS:
+        return None
+    deviations = np.concatenate(centred)
+    return GenuineDips(depth=-gate_rejecting(deviations, share), spread=tail_spread(deviations))

@@ -12,7 +12,7 @@ from sasvkit.base.labels import NONTARGET, SPOOF, TARGET
 from sasvkit.base.records import OperatingPoint, Promise
 from sasvkit.fusion.confidence import Impostors
 from sasvkit.fusion.fitted import Fusion
-from sasvkit.fusion.gate import gate_rejecting, highest_gate, tail_spread
+from sasvkit.fusion.gate import gate_rejecting, genuine_dips, highest_gate, tail_spread
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.fusion.rules import rule_named
 from sasvkit.fusion.speakers import trial_speakers
@@ -143,6 +143,7 @@ class StrictFit:
             genuine_rows = rows[~self.is_spoof[rows]]
             genuine = self.cm[genuine_rows]
             fusion.cm_spread = tail_spread(genuine)
+            fusion.cm_dips = genuine_dips(genuine, self.voices[genuine_rows], self.rates.genuine)
             wanted_gate = gate_rejecting(genuine, self.rates.genuine)
             fusion.genuine_gate = min(wanted_gate, highest_gate(genuine, self.cm[self.is_spoof]))
             fields = self._of_two_scores(genuine, fusion.genuine_gate)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sasvkit.base.errors import SasvkitError
 from sasvkit.fusion.fitted import Fusion
+from sasvkit.system.cm_scores import CmScores
 
 Reason = Literal[
     "same speaker",
@@ -17,9 +18,6 @@ Reason = Literal[
     "inconclusive",
     "another speaker or spoofed",
 ]
-
-
-MOST_FORGIVEN_WINDOWS = 40  # about two minutes; past that, more genuine speech does not help a spoof to pass
 
 
 @dataclass(frozen=True)
@@ -48,25 +46,6 @@ class Decision:
     score: float | None
     threshold: float
     windows: tuple[WindowScores, ...] = ()
-
-
-@dataclass
-class CmScores:
-    """The CM score of a recording, and those of its windows (W,)."""
-
-    whole: float
-    windows: np.ndarray
-
-    def allowing_for_length(self, spread: float) -> float:
-        """The score to judge by. `spread` is the scale of the lower tail of genuine windows' scores.
-
-        The worst of W genuine windows lies about spread × log(W) below a single one, so a long recording would be
-        rejected more often. A soft minimum gives that much back where one window stands out, and nothing where all
-        are equally bad.
-        """
-        above_worst = self.windows - self.windows.min()
-        share_as_bad = np.exp(-above_worst / spread).mean()
-        return self.whole - spread * float(np.log(max(share_as_bad, 1 / MOST_FORGIVEN_WINDOWS)))
 
 
 class Judge:
@@ -100,7 +79,7 @@ class Judge:
 
     def cm_level(self, cm: CmScores) -> float:
         """The CM score that is held against the thresholds."""
-        return cm.allowing_for_length(self.fusion.cm_spread)
+        return cm.whole + cm.allowance(self.cm_threshold, self.fusion.cm_spread, self.fusion.cm_dips)
 
     @property
     def cm_threshold(self) -> float:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from sasvkit.system.decision import CmScores, WindowScores
+from sasvkit.base.records import GenuineDips
+from sasvkit.system.cm_scores import CmScores
+from sasvkit.system.decision import WindowScores
 
 Span = tuple[float, float]  # a start and an end, in seconds
 
@@ -24,15 +26,15 @@ class Detection:
 
 @dataclass(frozen=True)
 class Detector:
-    """`spread` is the fusion's `cm_spread`, and `origin` says where the threshold came from."""
+    """`origin` says where the threshold came from. `spread` and `dips` are the fusion's `cm_spread` and `cm_dips`."""
 
     threshold: float
     spread: float
     origin: str
+    dips: GenuineDips | None = None
 
     def decide(self, test: str, cm: CmScores, windows: tuple[WindowScores, ...]) -> Detection:
-        allowance = cm.allowing_for_length(self.spread) - cm.whole
-        threshold = self.threshold - allowance
+        threshold = self.threshold - cm.allowance(self.threshold, self.spread, self.dips)
         if cm.whole > threshold:
             return Detection(test, True, cm.whole, threshold, (), windows)
         # With several CMs, each one's worst window may lie elsewhere, so that no single window need fail.

@@ -6,7 +6,8 @@ from statistics import NormalDist
 from typing import Literal
 
 from sasvkit.fusion.fitted import Fusion
-from sasvkit.system.decision import CmScores, Judge
+from sasvkit.system.cm_scores import CmScores
+from sasvkit.system.decision import Judge
 
 SHORTLIST = 20  # speakers beyond those asked for, since the system's scores may rank them otherwise than cosines do
 # For a fusion that has not measured its non-targets' spread. Both are on the wide, and so the safe, side.

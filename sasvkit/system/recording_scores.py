@@ -12,7 +12,8 @@ from sasvkit.scoring.as_norm import Cohort
 from sasvkit.scoring.pairing import Pairing
 from sasvkit.scoring.pooling import WindowOutputs
 from sasvkit.scoring.telephone import telephone_score
-from sasvkit.system.decision import CmScores, WindowScores
+from sasvkit.system.cm_scores import CmScores
+from sasvkit.system.decision import WindowScores
 from sasvkit.system.speakers import Voiceprint
 
 Outputs = Mapping[str, WindowOutputs]  # of one recording, by branch

@@ -310,7 +310,7 @@ class System:
             unfitted = Fusion.unfitted(DEFAULT_METHOD, DEFAULT_COSTS)
             scorer = RecordingScorer(unfitted, [], [self._one_branch(None, "cm")], {})
             return scorer, Detector(0.0, unfitted.cm_spread, UNFITTED)
-        detector = Detector(self.judge().cm_threshold, stored.cm_spread, f"fitted on {stored.dev.name}")
+        detector = Detector(self.judge().cm_threshold, stored.cm_spread, f"fitted on {stored.dev.name}", stored.cm_dips)
         return RecordingScorer(self.fusion, [], self._fused_branches("cm"), {}), detector
 
     def detector(self, threshold: float | None = None) -> Detector:

@@ -6,7 +6,8 @@ from sasvkit.fusion.fitted import Fusion
 from sasvkit.fusion.fitting import fit_fusion
 from sasvkit.fusion.rules import RULES
 from sasvkit.metrics.costs import DEFAULT_COSTS
-from sasvkit.system.decision import CmScores, Judge
+from sasvkit.system.cm_scores import CmScores
+from sasvkit.system.decision import Judge
 from tests.made_scores import made_set
 from tests.support import ROOT
 

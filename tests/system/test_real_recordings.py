@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import sasvkit
-from sasvkit.system.decision import CmScores
 from tests.support import (
     RATE,
     SHARED,
@@ -35,21 +34,6 @@ def test_each_window_shows_where_a_recording_was_judged_fake():
     assert worst["cm"] == decision["cm"] and worst["start"] < 0.75 < worst["end"]
     assert windows[0]["asv"] > windows[-1]["asv"] + 0.2
     assert [asdict(window) for window in sasvkit.load().verify(test, enrol, all_scores=True).windows] == windows
-
-
-@pytest.mark.parametrize("count", [1, 5, 20])
-def test_many_genuine_windows_are_rejected_no_more_often_than_one(count):
-    spread, rng = 1.7, np.random.default_rng(0)
-    recordings = 10 - spread * rng.exponential(size=(4000, count))
-    levels = [CmScores(windows.min(), windows).allowing_for_length(spread) for windows in recordings]
-    threshold = 10 + spread * np.log(0.02)  # one window in fifty falls below it
-    assert 0.01 < np.mean(np.array(levels) < threshold) < 0.035
-
-
-def test_length_does_not_help_a_spoof_beyond_a_limit():
-    assert CmScores(-3.0, np.full(500, -3.0)).allowing_for_length(2.0) == -3
-    one_bad_window = np.array([-9.0, *[30.0] * 5000])
-    assert CmScores(-9.0, one_bad_window).allowing_for_length(1.0) == pytest.approx(-9 + np.log(40))
 
 
 @needs_shared

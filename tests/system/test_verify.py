@@ -9,7 +9,7 @@ import sasvkit
 from sasvkit.audio.read import read_file
 from sasvkit.kaldi.ark import read_vectors
 from sasvkit.models.inference import NetworkRunner
-from sasvkit.system.decision import CmScores
+from sasvkit.system.cm_scores import CmScores
 from tests.support import RATE, attempt, lines, refusal, run, save, scores, shell, tiny_conformer, voice, write
 
 pytestmark = pytest.mark.usefixtures("finished")
