@@ -12,10 +12,13 @@ cm:
   training:
     augment: {acoustic: 0.3, transmission: 0.3}
     # Without these copies and the decay, the head learns the corpus's microphones, and calls speech from others spoofed.
-    vocoded: 0.3
+    vocoded: 0.5
+    # It keeps genuine speech's scores together, so that the gate can stand close below them and stop more new attacks.
+    compactness: 0.6
     epochs: 0
+    average: 10 # dev's EER is zero in most epochs, so the best single one would be a noisy choice
     # More decay would let neural text-to-speech through. It suits this head and rate only, so lower it for any other.
-    warmup: {epochs: 20, lr: 1e-4, weight_decay: 30}
+    warmup: {epochs: 20, lr: 1e-4, weight_decay: 40}
 system:
   # This CM scores other microphones' genuine speech lower than dev's, so its gate leaves them more room.
   genuine_rejected: 0.015

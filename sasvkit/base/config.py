@@ -179,6 +179,7 @@ class TrainingConfig(Section):
     spoof_loss: Annotated[str, _built_in_or_own("cross-entropy", "oc-softmax")] = "cross-entropy"
     spoof_loss_settings: ClassSettings = {}
     oc_softmax: OcSoftmaxConfig = OcSoftmaxConfig()
+    compactness: NonNegativeFloat = 0.0
     class_weights: tuple[PositiveFloat, PositiveFloat] | Literal["auto"] = "auto"
     augment: dict[str, Share] = {}
     vocoded: Dropout = 0.0

@@ -75,18 +75,35 @@ class OwnSpeakerLoss(OwnLoss):
         return super().forward(embeddings[known], speakers[known]).mean()
 
 
+def genuine_variance(logits: Tensor, classes: Tensor) -> Tensor:
+    """The variance of the scores of a batch's examples of class 0, from logits (B, 2). It is 0 with fewer than two."""
+    scores = logits[:, 0] - logits[:, 1]
+    is_genuine = classes == 0  # used as a weight, since picking rows would make a GPU wait
+    count = is_genuine.sum()
+    mean = (scores * is_genuine).sum() / count.clamp(min=1)
+    return ((scores - mean).square() * is_genuine).sum() / (count - 1).clamp(min=1)
+
+
 class Objective(nn.Module):
     """The speaker loss if the branch has one, plus the spoof loss if it has logits."""
 
     class_weights: Tensor  # of the examples to accept, and of those to reject
 
     def __init__(
-        self, speaker_loss: nn.Module | None, class_weights: tuple[float, float], spoof_loss: nn.Module | None = None
+        self,
+        speaker_loss: nn.Module | None,
+        class_weights: tuple[float, float],
+        spoof_loss: nn.Module | None = None,
+        compactness: float = 0.0,
     ) -> None:
-        """Without a `spoof_loss`, the logits are trained by cross-entropy."""
+        """Without a `spoof_loss`, the logits are trained by cross-entropy.
+
+        `compactness` weighs the variance of genuine speech's scores, so that no voice or microphone falls far behind.
+        """
         super().__init__()
         self.speaker_loss = speaker_loss
         self.spoof_loss = spoof_loss
+        self.compactness = compactness
         self.register_buffer("class_weights", torch.tensor(class_weights, dtype=torch.float32), persistent=False)
 
     def prototypes_by_class(self, classes: int) -> Tensor | None:
@@ -110,6 +127,8 @@ class Objective(nn.Module):
             loss = loss + self.speaker_loss(embeddings, speakers)
         if logits is not None:
             loss = loss + self._weighted_spoof_loss(embeddings, logits, classes)
+            if self.compactness:
+                loss = loss + self.compactness * genuine_variance(logits, classes)
         return loss
 
 
@@ -135,4 +154,5 @@ def _build_spoof_loss(config: Config, size: int) -> nn.Module | None:
 
 def build_objective(config: Config, size: int, speakers: int, class_weights: tuple[float, float]) -> Objective:
     """For embeddings of `size` values. The caller has made sure that the config's own classes may run."""
-    return Objective(_build_speaker_loss(config, size, speakers), class_weights, _build_spoof_loss(config, size))
+    speaker_loss, spoof_loss = _build_speaker_loss(config, size, speakers), _build_spoof_loss(config, size)
+    return Objective(speaker_loss, class_weights, spoof_loss, config.training.compactness)

@@ -15,7 +15,7 @@ from sasvkit.experiment.folder import Experiment
 
 LOSS_KEYS = {
     *("speaker_loss", "speaker_loss_settings", "margin", "scale", "sub_centres"),
-    *("spoof_loss", "spoof_loss_settings", "oc_softmax"),
+    *("spoof_loss", "spoof_loss_settings", "oc_softmax", "compactness"),
 }
 # The keys of `model` that may differ from the source's. The backbone is checked by its weights, once it is loaded.
 FREE_KEYS = ("backbone", "revision", "layers", "dsu", "dropout", "prompts.dropout", "prompts.init", "head_settings")

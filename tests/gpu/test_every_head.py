@@ -20,7 +20,7 @@ CASES = {
     "mhfa": ("asv", "", "warmup: {epochs: 1, batch_size: 8}, sub_centres: 2"),
     "mhfa with attention": ("cm", "dsu: 0.5", "spoof_loss: oc-softmax"),
     "mhfa unfrozen": ("sasv", "", "unfreeze: 1, accumulation: 2"),
-    "statistics": ("cm", "head: statistics, layer_fusion: concatenate", ""),
+    "statistics": ("cm", "head: statistics, layer_fusion: concatenate", "compactness: 0.6"),
     "conformer-tcm": ("cm", "head: conformer-tcm, layer_fusion: last, tcm: {width: 16, blocks: 1}", ""),
     "aasist": ("cm", f"head: aasist, {NO_BACKBONE}", ""),
     "aasist on the Conformer": ("cm", "head: aasist", ""),

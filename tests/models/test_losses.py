@@ -1,10 +1,12 @@
 import math
+import statistics
 
 import pytest
 import torch
 
 from sasvkit.base.config import OcSoftmaxConfig
-from sasvkit.models.losses import ArcFace, Objective, OwnSpeakerLoss
+from sasvkit.base.config_file import load_config
+from sasvkit.models.losses import ArcFace, Objective, OwnSpeakerLoss, build_objective
 from sasvkit.models.network import logit_difference
 from sasvkit.models.oc_softmax import OcSoftmax, OneClassClassifier
 
@@ -51,6 +53,21 @@ def test_the_objective_adds_weighted_cross_entropy_to_the_speaker_loss():
     assert loss(None, logits) == pytest.approx(cross_entropy, rel=1e-5)
     assert loss(speaker_loss, None) == pytest.approx(arcface, rel=1e-4)
     assert loss(speaker_loss, logits) == pytest.approx(arcface + cross_entropy, rel=1e-4)
+
+
+@pytest.mark.parametrize("classes", [[0, 1, 0, 0, 1], [1, 1, 0, 1, 1], [1] * 5])
+def test_compactness_adds_the_variance_of_genuine_scores_alone(classes):
+    logits = torch.randn(5, 2, requires_grad=True)
+    genuine = [first - second for (first, second), label in zip(logits.tolist(), classes) if label == 0]
+    plain, compact = (
+        build_objective(load_config("cm", None, settings), 8, 0, (3, 1))(
+            torch.randn(5, 8), logits, None, torch.tensor(classes)
+        )
+        for settings in ([], ["training.compactness=0.6"])
+    )
+    variance = statistics.variance(genuine) if len(genuine) > 1 else 0
+    assert (compact - plain).item() == pytest.approx(0.6 * variance, abs=1e-5)
+    assert torch.autograd.grad(compact, logits)[0].isfinite().all()
 
 
 def test_sub_centre_arcface_is_equation_8_on_each_speakers_nearest_centre():

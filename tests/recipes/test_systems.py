@@ -17,7 +17,7 @@ SAME_BRANCHES = ["ecapa-aasist.yaml", "embedding-fusion.yaml"]  # trained once f
 OTHERS = sorted(
     {path.name for path in ROOT.glob("recipes/*.yaml") if "soft-gating" not in path.name} - {*SAME_BRANCHES}
 )
-EPOCH_SIZES = {"aasist": 24, "ecapa": 192, "embedding-fusion": 400}
+EPOCH_SIZES = {"aasist": 24, "ecapa": 192, "embedding-fusion": 400, "statistics": 192}
 
 
 def shrunk(recipe, task, backbone):
@@ -54,7 +54,8 @@ def test_the_system_runs_every_stage_and_fits_a_small_set(recipes, prepared, bac
                 continue
             run("train-branch --branch", task, "--config", shrunk(recipe, task, backbone))
             losses = [entry.loss for entry in Experiment(Path("exp")).branch(task).summary.history]
-            assert min(losses[-3:]) < 0.6 * losses[0], (task, losses)
+            has_floor = load_config(task, Path(recipe)).training.compactness > 0  # the penalty forbids a close fit
+            assert min(losses[-3:]) < (0.75 if has_floor else 0.6) * losses[0], (task, losses)
         run("score data/dev data/eval")
         run("fuse", "--branch sasv" if task == "sasv" else f"--method {config.system.fusion}")
         fused = run("evaluate --json --bootstrap 0").json["results"][1]
