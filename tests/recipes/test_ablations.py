@@ -4,6 +4,7 @@ import pytest
 
 from sasvkit.base.config_file import load_config
 from tools.ablations import BRANCHES, ROWS, settings_of
+from tools.prompt_schedules import NO_PROMPTS, SCHEDULES
 
 
 def config_of(branch):
@@ -16,3 +17,12 @@ def test_each_row_is_a_whole_system(row):
     assert [config.task for config in configs] in (["asv", "cm"], ["sasv"], ["asv", "cm", "sasv"])
     if configs[-1].model.reads_embeddings:
         assert list(configs[-1].model.inputs) == ROWS[row][:2]
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_a_schedule_and_its_control_differ_only_in_the_prompts(schedule):
+    settings = SCHEDULES[schedule]
+    prompted, control = (load_config("asv", Path("cpu.yaml"), each) for each in (settings, [*settings, NO_PROMPTS]))
+    assert (prompted.model.prompts.count, control.model.prompts.count) == (23, 0)
+    prompted.model.prompts = control.model.prompts
+    assert prompted == control
