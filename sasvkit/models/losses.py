@@ -10,6 +10,7 @@ from sasvkit.base.config import Config
 from sasvkit.base.errors import SasvkitError
 from sasvkit.base.labels import NO_SPEAKER
 from sasvkit.base.user_code import users_code
+from sasvkit.models.network import logit_difference
 from sasvkit.models.oc_softmax import OcSoftmax
 from sasvkit.models.own_classes import build_own
 
@@ -77,7 +78,7 @@ class OwnSpeakerLoss(OwnLoss):
 
 def genuine_variance(logits: Tensor, classes: Tensor) -> Tensor:
     """The variance of the scores of a batch's examples of class 0, from logits (B, 2). It is 0 with fewer than two."""
-    scores = logits[:, 0] - logits[:, 1]
+    scores = logit_difference(logits)
     is_genuine = classes == 0  # used as a weight, since picking rows would make a GPU wait
     count = is_genuine.sum()
     mean = (scores * is_genuine).sum() / count.clamp(min=1)
