@@ -105,16 +105,19 @@ def cpu_minutes_so_far() -> float:
     return (usage.ru_utime + usage.ru_stime) / 60
 
 
-def train(name: str, seed: int) -> float:
+def train_once(name: str, branch: Branch) -> float:
     """Train the branch unless that is done, and return the CPU minutes that it took."""
-    branch = BRANCHES[name]
-    minutes_file = EXPERIMENT / seeded(name, seed) / "cpu-minutes"
+    minutes_file = EXPERIMENT / name / "cpu-minutes"
     if not minutes_file.exists():
         before = cpu_minutes_so_far()
-        options = ["--task", branch.task, "--config", branch.recipe, *repeated("--set", settings_of(name, seed))]
-        sasvkit("train-branch", "--branch", seeded(name, seed), *options)
+        options = ["--task", branch.task, "--config", branch.recipe, *repeated("--set", branch.settings)]
+        sasvkit("train-branch", "--branch", name, *options)
         minutes_file.write_text(str(cpu_minutes_so_far() - before))
     return float(minutes_file.read_text())
+
+
+def train(name: str, seed: int) -> float:
+    return train_once(seeded(name, seed), BRANCHES[name]._replace(settings=settings_of(name, seed)))
 
 
 def fuse(row: str, seed: int, folder: Path) -> list[object]:

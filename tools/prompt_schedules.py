@@ -13,7 +13,7 @@ from sasvkit.base.records import TrainedRecord
 from sasvkit.branches.trained import TrainedFiles
 from sasvkit.experiment.folder import Experiment
 from sasvkit.kaldi.datadir import DataDir
-from tools.ablations import EXPERIMENT, HEADS_ONLY, print_table, repeated, sasvkit, with_interval
+from tools.ablations import EXPERIMENT, HEADS_ONLY, Branch, print_table, repeated, sasvkit, train_once, with_interval
 
 GENUINE_EVAL = Path("data/eval_genuine")  # SV-EER needs no spoofs
 WARMED_HEAD = "asv-unprompted"
@@ -35,7 +35,7 @@ HEADERS = ["Branch", "Loss after the warm-up", "Loss after that", "Prompts' grad
 
 def train(name: str, settings: list[str]) -> TrainedRecord:
     """Train the branch unless that is done."""
-    sasvkit("train-branch", "--branch", name, "--task", "asv", "--config", "cpu.yaml", *repeated("--set", settings))
+    train_once(name, Branch("asv", "cpu.yaml", settings))
     branch = Experiment(EXPERIMENT).branch(name)
     assert isinstance(branch, TrainedFiles)
     return branch.record
@@ -69,6 +69,7 @@ def main() -> None:
     parser.add_argument("--schedules", nargs="+", choices=SCHEDULES, default=list(SCHEDULES))
     options = parser.parse_args()
     sasvkit("augment", "data/train", "--kind", "acoustic", "--seed", 1, "--output", "data/train_fresh")
+    train("fill-asv-cache", [*HEADS_ONLY, "training.warmup.epochs=1"])  # so that no branch's minutes include the cache
     records = {WARMED_HEAD: train(WARMED_HEAD, HEADS_ONLY)}
     records |= {name: train(name, SCHEDULES[name]) for name in options.schedules}
 

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from sasvkit.base.config_file import load_config
+from tools import ablations
 from tools.ablations import BRANCHES, ROWS, settings_of
 from tools.prompt_schedules import NO_PROMPTS, SCHEDULES
 
@@ -26,3 +27,15 @@ def test_a_schedule_and_its_control_differ_only_in_the_prompts(schedule):
     assert (prompted.model.prompts.count, control.model.prompts.count) == (23, 0)
     prompted.model.prompts = control.model.prompts
     assert prompted == control
+
+
+def test_a_branch_that_the_prompt_study_trained_keeps_its_minutes_in_the_ablations(monkeypatch):
+    def train_branch(*arguments):
+        trained.append(arguments[2])
+        (ablations.EXPERIMENT / arguments[2]).mkdir(parents=True)
+
+    trained, clock = [], iter([10.0, 17.0])
+    monkeypatch.setattr(ablations, "sasvkit", train_branch)
+    monkeypatch.setattr(ablations, "cpu_minutes_so_far", lambda: next(clock))
+    ablations.train_once("asv", ablations.Branch("asv", "cpu.yaml", SCHEDULES["asv"]))
+    assert ablations.train("asv", seed=0) == 7 and trained == ["asv"]

@@ -8,16 +8,12 @@ from sasvkit.fusion.fitting import fit_fusion
 from sasvkit.fusion.gate import genuine_dips
 from sasvkit.fusion.inputs import Inputs
 from sasvkit.metrics.costs import DEFAULT_COSTS
-from sasvkit.system.cm_scores import CmScores
 from sasvkit.system.decision import Judge, WindowScores
 from sasvkit.system.detection import Detector
 from tests.fusion.test_strict import GENUINE, dev_set
+from tests.system.test_decision import heard
 
 BETWEEN_SPEAKERS = 2.0  # the deviation that is added to GENUINE's, which is then that within a speaker
-
-
-def heard(windows):
-    return CmScores(windows.min(), windows)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +31,7 @@ def recordings(windows):
 
 
 def share_rejected(judge, scores):
-    return np.mean([judge.seems_spoofed(heard(windows)) for windows in scores])
+    return np.mean([judge.seems_spoofed(heard(*windows)) for windows in scores])
 
 
 @pytest.mark.parametrize("count", [1, 5, 20])
@@ -43,7 +39,7 @@ def test_many_independent_windows_are_rejected_no_more_often_than_one(count):
     spread = 1.7
     threshold = 10 + spread * np.log(0.02)  # one window in fifty falls below it
     scores = 10 - spread * np.random.default_rng(0).exponential(size=(4000, count))
-    levels = [windows.min() + heard(windows).allowance(threshold, spread, None) for windows in scores]
+    levels = [windows.min() + heard(*windows).allowance(threshold, spread, None) for windows in scores]
     assert 0.01 < np.mean(np.array(levels) < threshold) < 0.035
 
 
@@ -57,18 +53,18 @@ def test_a_recording_that_is_clearly_genuine_elsewhere_hides_no_spoof(judge):
     detector = Detector(gate, fusion.cm_spread, "dev", fusion.cm_dips)
     windows = tuple(WindowScores(second, second + 1, None, None) for second in range(20))
     for typical, passes in ((gate + 2, True), (gate + 7, False)):
-        cm = heard(np.array([gate - 0.5, *[typical] * 19]))
+        cm = heard(gate - 0.5, *[typical] * 19)
         assert judge.decide("test", 1.0, cm).accepted == passes
         assert detector.decide("test", cm, windows).suspect == (() if passes else ((0, 1),))
 
 
 def test_no_recording_is_judged_more_harshly_than_its_worst_window_alone(judge):
-    assert not judge.seems_spoofed(heard(np.array([judge.cm_threshold + 0.01, *[100.0] * 19])))
+    assert not judge.seems_spoofed(heard(judge.cm_threshold + 0.01, *[100.0] * 19))
 
 
 def test_length_does_not_help_a_spoof_beyond_a_limit():
-    assert heard(np.full(500, -3.0)).allowance(0, 2.0, None) == 0
-    assert heard(np.array([-9.0, *[30.0] * 5000])).allowance(0, 1.0, None) == pytest.approx(np.log(40))
+    assert heard(*[-3.0] * 500).allowance(0, 2.0, None) == 0
+    assert heard(-9.0, *[30.0] * 5000).allowance(0, 1.0, None) == pytest.approx(np.log(40))
 
 
 def test_dips_leave_out_what_sets_speakers_apart():
