@@ -13,7 +13,17 @@ from sasvkit.base.records import TrainedRecord
 from sasvkit.branches.trained import TrainedFiles
 from sasvkit.experiment.folder import Experiment
 from sasvkit.kaldi.datadir import DataDir
-from tools.ablations import EXPERIMENT, HEADS_ONLY, Branch, print_table, repeated, sasvkit, train_once, with_interval
+from tools.ablations import (
+    BRANCHES,
+    EXPERIMENT,
+    HEADS_ONLY,
+    Branch,
+    print_table,
+    repeated,
+    sasvkit,
+    train_once,
+    with_interval,
+)
 
 GENUINE_EVAL = Path("data/eval_genuine")  # SV-EER needs no spoofs
 WARMED_HEAD = "asv-unprompted"
@@ -25,7 +35,7 @@ UNHEARD_SPEECH = [
     "training.speeds=[1.1]",
 ]
 SCHEDULES = {
-    "asv": [],
+    "asv": BRANCHES["asv"].settings,
     "asv-short-warm-up": ["training.warmup.epochs=10"],
     "asv-new-speeds": UNHEARD_SPEECH,
 }
@@ -70,7 +80,7 @@ def main() -> None:
     options = parser.parse_args()
     sasvkit("augment", "data/train", "--kind", "acoustic", "--seed", 1, "--output", "data/train_fresh")
     train("fill-asv-cache", [*HEADS_ONLY, "training.warmup.epochs=1"])  # so that no branch's minutes include the cache
-    records = {WARMED_HEAD: train(WARMED_HEAD, HEADS_ONLY)}
+    records = {WARMED_HEAD: train(WARMED_HEAD, BRANCHES[WARMED_HEAD].settings)}
     records |= {name: train(name, SCHEDULES[name]) for name in options.schedules}
 
     chosen = min(options.schedules, key=lambda name: (records[name].best.dev_eer, records[name].best.dev_loss))

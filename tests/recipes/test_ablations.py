@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from sasvkit.base.config_file import load_config
+from tests.support import ROOT, shell, write
 from tools import ablations
 from tools.ablations import BRANCHES, ROWS, settings_of
 from tools.prompt_schedules import NO_PROMPTS, SCHEDULES
@@ -39,3 +40,11 @@ def test_a_branch_that_the_prompt_study_trained_keeps_its_minutes_in_the_ablatio
     monkeypatch.setattr(ablations, "cpu_minutes_so_far", lambda: next(clock))
     ablations.train_once("asv", ablations.Branch("asv", "cpu.yaml", SCHEDULES["asv"]))
     assert ablations.train("asv", seed=0) == 7 and trained == ["asv"]
+
+
+@pytest.mark.slow
+def test_the_prompt_study_compares_a_schedule_with_its_control(prepared, config):
+    write("cpu.yaml", f"base: {config}", "training: {epochs: 1, warmup: {epochs: 2}}")
+    shown = shell("python -m tools.prompt_schedules --schedules asv-new-speeds", PYTHONPATH=str(ROOT)).out
+    assert "| SV-EER on eval | Minus asv-new-speeds-without-prompts |" in shown
+    assert float((ablations.EXPERIMENT / "asv-unprompted/cpu-minutes").read_text()) > 0
